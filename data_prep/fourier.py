@@ -1,0 +1,33 @@
+"""The centred, orthonormal Fourier transform on NumPy arrays."""
+
+import numpy as np
+import scipy.fft
+
+
+def fftc(image: np.ndarray, axes: tuple[int, ...] = (-2, -1)) -> np.ndarray:
+    """Image to k-space, with the origin of both at index `n // 2`."""
+    shifted = scipy.fft.ifftshift(image, axes)
+    return scipy.fft.fftshift(scipy.fft.fftn(shifted, axes=axes, norm="ortho"), axes)
+
+
+def ifftc(kspace: np.ndarray, axes: tuple[int, ...] = (-2, -1)) -> np.ndarray:
+    """The inverse of `fftc`."""
+    shifted = scipy.fft.ifftshift(kspace, axes)
+    return scipy.fft.fftshift(scipy.fft.ifftn(shifted, axes=axes, norm="ortho"), axes)
+
+
+def rss(coil_images: np.ndarray) -> np.ndarray:
+    """Root sum of squares: `(..., coil, row, column)` to float32 `(..., row, column)`."""
+    return np.sqrt(np.square(np.abs(coil_images), dtype=np.float64).sum(-3)).astype(np.float32)
+
+
+def center_fit(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Crops or zero-pads the last axes to `shape`, keeping index `n // 2` at the centre."""
+    fitted = np.zeros(array.shape[: -len(shape)] + tuple(shape), array.dtype)
+    source, target = [], []
+    for old, new in zip(array.shape[-len(shape) :], shape, strict=True):
+        size = min(old, new)
+        source.append(slice(old // 2 - size // 2, old // 2 - size // 2 + size))
+        target.append(slice(new // 2 - size // 2, new // 2 - size // 2 + size))
+    fitted[(..., *target)] = array[(..., *source)]
+    return fitted
