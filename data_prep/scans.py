@@ -1,9 +1,12 @@
 """What every reader returns: an image scan or a k-space scan, with its geometry."""
 
 import dataclasses
+import hashlib
 from typing import Any, Protocol
 
 import numpy as np
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # Its own inverse.
 
 
 class SliceStack(Protocol):
@@ -52,3 +55,24 @@ class KspaceScan(Scan):
 
     kspace: SliceStack
     image_shape: tuple[int, int]
+
+
+def placeholder_affine(voxel_mm: tuple[float, float, float] = (1.0, 1.0, 1.0)) -> np.ndarray:
+    """The affine of a scan with no position: upright axial slices of `(slice, row, column)` spacing `voxel_mm`."""
+    thickness, height, width = voxel_mm
+    return np.array([[0, 0, -width, 0], [0, -height, 0, 0], [thickness, 0, 0, 0], [0, 0, 0, 1]], float)
+
+
+def affine_from_lps(origin: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+    """The affine for a first voxel at `origin` and `steps` along slice, row and column, all in LPS millimetres."""
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([*steps, origin])
+    return LPS_TO_RAS @ affine
+
+
+def person_digest(identifier: object) -> str | None:
+    """`Scan.person` for a patient ID; None if it is blank."""
+    if isinstance(identifier, bytes):
+        identifier = identifier.decode(errors="replace")
+    text = "" if identifier is None else str(identifier).strip()
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] if text else None
