@@ -51,10 +51,13 @@ class KspaceScan(Scan):
     """Centred complex64 `kspace`, `(slice, coil, row, column)`, zero where nothing was measured.
 
     `image_shape` is the `(row, column)` that the image is centre-cropped to, to remove oversampling.
+    `calibration` has the shape of `kspace` and holds only the lines that the file flags for coil maps, if any.
+    Those of a separate reference scan with another contrast are there and not in `kspace`.
     """
 
     kspace: SliceStack
     image_shape: tuple[int, int]
+    calibration: SliceStack | None = None
 
 
 def placeholder_affine(voxel_mm: tuple[float, float, float] = (1.0, 1.0, 1.0)) -> np.ndarray:

@@ -1,29 +1,80 @@
 """Files to scans. Each format's library is imported when a file first needs it."""
 
+import importlib
+import warnings
 from pathlib import Path
+from types import ModuleType
 
-from data_prep.readers import checks
+from data_prep.readers import checks, finding
+from data_prep.readers.checks import Refusal
+from data_prep.readers.finding import find_scans, scan_stem
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
 
 __all__ = ["ReadOptions", "find_scans", "read_scans", "scan_stem"]
 
-_SUFFIXES = (".nii.gz", ".nii", ".mgz", ".mgh", ".mnc", ".hdr", ".par")
+_DEFAULTS = ReadOptions()
+# Per format: its name in messages, and the module and function that read it.
+_READERS = {
+    "volume": ("an image volume", "volumes", "read"),
+    "dicom": ("DICOM", "dicom", "read_file"),
+    "picture": ("a picture", "pictures", "read_file"),
+    "hdf5": ("HDF5", "hdf5", "read"),
+    "matlab": ("a MATLAB file", "matlab", "read"),
+    "npy": ("a NumPy array", "numpy_files", "read_npy"),
+    "npz": ("a NumPy archive", "numpy_files", "read_npz"),
+    "cfl": ("a BART array", "bart", "read"),
+    "siemens": ("Siemens raw data", "siemens", "read"),
+}
 
 
-def read_scans(path: Path, options: ReadOptions = ReadOptions()) -> list[ImageScan | KspaceScan]:  # noqa: B008
-    """Reads one file."""
-    from data_prep.readers import volumes
+def read_scans(path: Path, options: ReadOptions = _DEFAULTS) -> list[ImageScan | KspaceScan]:
+    """Reads a file, a folder of DICOM files or a folder of pictures, without changing it.
 
-    with checks.reading(path, "an image volume"):
-        return [volumes.read(Path(path))]
+    There are several scans when a path holds several DICOM series or 3-D slabs; their labels tell them apart.
+    K-space stays on disk until it is sliced, so damage to its samples is reported then.
+
+    Raises:
+        InputError: One line that names the file, the cause and any flag that would settle it.
+    """
+    path = Path(path)
+    with checks.reading(path, "a scan"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Libraries quote header values, which can be patient details.
+        return _read_folder(path) if path.is_dir() else _read_file(path, options)
 
 
-def find_scans(folder: Path) -> list[Path]:
-    """Every scan below `folder`, sorted."""
-    return sorted(path for path in Path(folder).rglob("[!.]*") if path.name.lower().endswith(_SUFFIXES))
+def _read_file(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
+    if not path.is_file():
+        raise Refusal("no such file or folder")
+    if not path.stat().st_size:
+        raise Refusal("the file is empty")
+    if finding.format_suffix(path) == ".hdr":
+        path = finding.sibling(path, ".cfl") or path
+    kind = finding.format_of(path)
+    if kind is None:
+        raise Refusal(
+            "is in no known format; use DICOM, NIfTI, MGH, MINC, PAR, PNG, TIFF, .h5, .cfl, .mat, .npy or .dat"
+        )
+    name, module, function = _READERS[kind]
+    with checks.reading(path, name):
+        return getattr(_module(module), function)(path, options)
 
 
-def scan_stem(path: Path) -> str:
-    """The name of `path` with no format suffixes."""
-    return next((path.name[: -len(end)] for end in _SUFFIXES if path.name.lower().endswith(end)), path.name)
+def _read_folder(folder: Path) -> list[ImageScan | KspaceScan]:
+    """Reads the DICOM files or pictures directly in `folder`, or else all the DICOM files below it."""
+    dicoms: list[Path] = []
+    stack = folder in find_scans(folder)
+    for formats in finding.walk(folder):
+        dicoms += [file for file, kind in formats.items() if kind == "dicom"]
+        if stack and dicoms:
+            break
+        if stack:
+            return [_module("pictures").read([file for file, kind in formats.items() if kind == "picture"])]
+    if not dicoms:
+        raise Refusal("is not a folder of DICOM files or a stack of PNG or TIFF pictures")
+    with checks.reading(folder, "DICOM"):
+        return _module("dicom").read(folder, dicoms)
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,13 +24,11 @@ class Refusal(Exception):
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turns any failure to read `path` as a `kind` file into a one-line `InputError`.
 
-    Libraries quote header values in their warnings and errors, and those can be patient details,
+    Libraries quote header values in their errors, and those can be patient details,
     so the line gives the type of the error and not its text.
     """
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
+        yield
     except InputError:
         raise
     except Refusal as refusal:

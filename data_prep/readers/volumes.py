@@ -9,10 +9,12 @@ import nibabel
 import numpy as np
 from nibabel import orientations
 
-from data_prep.readers import checks
+from data_prep.readers import checks, finding
 from data_prep.readers.checks import Refusal
+from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, placeholder_affine
 
+PAIRS = {".hdr": ".img", ".img": ".hdr", ".par": ".rec", ".rec": ".par"}
 THICK = 1.25  # An axis is thick when its spacing is this many times the next largest.
 MILLIMETRES = {1: 1000.0, 3: 0.001}  # Per NIfTI unit code: metre and micron.
 # The RAS directions of (down the rows, along the columns) in upright sagittal, coronal and axial slices.
@@ -36,11 +38,9 @@ class VolumeSource:
     header: Any
 
 
-def read(path: Path) -> ImageScan:
+def read(path: Path, options: ReadOptions) -> list[ImageScan]:
     """Reads a volume as upright slices across its thick axis, or else its last."""
-    options = {"scaling": "dv", "strict_sort": True} if path.suffix.lower() in (".par", ".rec") else {}
-    with nibabel.imageglobals.LoggingOutputSuppressor():
-        image: Any = nibabel.load(path, mmap=False, **options)
+    image = _load(path)
     if not isinstance(image, nibabel.spatialimages.SpatialImage) or len(image.shape) < 2:
         raise Refusal("holds a surface or a table, not an image volume")
     shape = tuple(int(size) for size in image.shape)
@@ -63,13 +63,31 @@ def read(path: Path) -> ImageScan:
     volumes = np.moveaxis(orientations.apply_orientation(volumes, layout), -1, 0)
     frames, slices, rows, columns = volumes.shape
     checks.check_stack(frames * slices, 1, rows, columns)
-    return ImageScan(
+    scan = ImageScan(
         images=checks.finite(volumes).reshape(-1, rows, columns),
         affine=affine,
         placed=placed,
         frames=frames,
         source=VolumeSource(shape, layout, image.affine, header),
     )
+    return [scan]
+
+
+def _load(path: Path) -> Any:
+    suffix = finding.format_suffix(path)
+    if suffix in PAIRS and not any(finding.sibling(path, PAIRS[suffix] + packing) for packing in ("", ".gz")):
+        raise Refusal(f"is half of a pair: the {PAIRS[suffix]} file of the same name must lie beside it")
+    if suffix in (".par", ".rec"):
+        files = {"header": str(finding.sibling(path, ".par")), "image": str(finding.sibling(path, ".rec"))}
+        philips = nibabel.parrec.PARRECImage
+        return philips.from_file_map(philips.make_file_map(files), mmap=False, strict_sort=True)
+    # nibabel prints each header fault that it repairs or refuses.
+    logger = nibabel.imageglobals.logger
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        return nibabel.load(path, mmap=False)
+    finally:
+        logger.disabled = disabled
 
 
 def _check_size(image: Any, shape: tuple[int, ...]) -> None:

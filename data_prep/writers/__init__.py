@@ -54,6 +54,8 @@ def write_images(path: Path, images: np.ndarray, scan: Scan, description: str) -
         raise InputError(f"{path}: images of shape {images.shape} are not {scan.frames} whole volume(s)")
     if not np.isfinite(images).all():
         raise InputError(f"{path}: not written, because the images hold NaN or infinite values")
+    if path.is_dir() and not all(item.match("slice*.dcm") or item.match(".DS_Store") for item in path.iterdir()):
+        raise InputError(f"{path}: is a folder with other files in it, which writing would delete; name a new one")
     module, function = _WRITERS[_suffix(path)].split(".")
     write = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     try:

@@ -1,0 +1,33 @@
+"""A PNG to look at: evenly spread slices side by side."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from data_prep.scans import Scan
+
+MAX_TILES = 16
+MAX_STRETCH = 8  # Of a pixel, to undo unequal row and column spacing.
+WHITE_PERCENTILE = 99.8
+
+
+def write(path: Path, images: np.ndarray, scan: Scan, description: str) -> None:
+    """Tiles the first frame's slices in their true proportions, on one 8-bit grey scale."""
+    slices = len(images) // scan.frames
+    count = min(slices, MAX_TILES)
+    tiles = images[(2 * np.arange(count) + 1) * slices // (2 * count)]
+    black = min(float(tiles.min()), 0.0)
+    white = float(np.percentile(tiles[tiles > black], WHITE_PERCENTILE)) if tiles.max() > black else black + 1
+    grey = np.rint(255 * np.clip((tiles - black) / (white - black), 0, 1)).astype(np.uint8)
+
+    spacing = np.linalg.norm(scan.affine[:3, 1:3], axis=0)
+    height, width = np.rint(images.shape[1:] * np.minimum(spacing / spacing.min(), MAX_STRETCH)).astype(int).tolist()
+    across = math.ceil(math.sqrt(count))
+    sheet = Image.new("L", (across * width, math.ceil(count / across) * height))
+    for index, tile in enumerate(grey):
+        sheet.paste(Image.fromarray(tile).resize((width, height)), (index % across * width, index // across * height))
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("Description", description)
+    sheet.save(path, "PNG", pnginfo=text)
