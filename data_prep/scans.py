@@ -60,7 +60,7 @@ class KspaceScan(Scan):
     calibration: SliceStack | None = None
 
 
-def placeholder_affine(voxel_mm: tuple[float, float, float] = (1.0, 1.0, 1.0)) -> np.ndarray:
+def placeholder_affine(voxel_mm: tuple[float, ...] = (1.0, 1.0, 1.0)) -> np.ndarray:
     """The affine of a scan with no position: upright axial slices of `(slice, row, column)` spacing `voxel_mm`."""
     thickness, height, width = voxel_mm
     return np.array([[0, 0, -width, 0], [0, -height, 0, 0], [thickness, 0, 0, 0], [0, 0, 0, 1]], float)

@@ -1,0 +1,169 @@
+"""Commands: absl flags declared as dataclass fields, a short `--help`, one-line errors and progress."""
+
+import dataclasses
+import logging
+import math
+import os
+import sys
+import time
+import typing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from absl import flags
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from data_prep.errors import InputError
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+_PACKAGES = ("__main__", "data_prep", "recon_tf", "sara_gan_tf", "vigu_tf")
+_LOG_EVERY_SECONDS = 30
+
+
+def option(text: str, default: Any = dataclasses.MISSING, *, choices: Sequence[str] = (), least: float | None = None) -> Any:
+    """A dataclass field that is also a flag. Without a default it is required."""
+    return dataclasses.field(default=default, metadata={"help": text, "choices": choices, "least": least})
+
+
+def _check(field: dataclasses.Field, value: Any) -> Any:
+    choices, least = field.metadata.get("choices"), field.metadata.get("least")
+    if value is not None and choices and value not in choices:
+        raise InputError(f"--{field.name} is {value!r}; choose from {', '.join(choices)}")
+    if value is not None and least is not None and not least <= value < math.inf:
+        raise InputError(f"--{field.name} is {value}; it must be a number of at least {least:g}")
+    return value
+
+
+def check_options(options: Any) -> None:
+    """Refuses values outside a field's choices or below its least value."""
+    for field in dataclasses.fields(options):
+        _check(field, getattr(options, field.name))
+
+
+def _flag_fields(group: type) -> list[dataclasses.Field]:
+    return [field for field in dataclasses.fields(group) if "help" in field.metadata]
+
+
+def _kinds(field: dataclasses.Field) -> tuple[Any, ...]:
+    return typing.get_args(field.type) or (field.type,)
+
+
+def _define(field: dataclasses.Field, values: flags.FlagValues) -> None:
+    define: Any = flags.DEFINE_string
+    if typing.get_origin(field.type) is tuple:
+        define = flags.DEFINE_multi_string
+    for kind, typed in ((bool, flags.DEFINE_bool), (int, flags.DEFINE_integer), (float, flags.DEFINE_float)):
+        if kind in _kinds(field):
+            define = typed
+    define(field.name, None, field.metadata["help"], flag_values=values)
+
+
+def _convert(field: dataclasses.Field, value: Any) -> Any:
+    if value == "":
+        raise InputError(f"--{field.name} is empty; give it a value or leave it out")
+    if Path in _kinds(field):
+        return Path(value).expanduser()
+    if field.metadata["choices"]:
+        return value.strip().lower()
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _help(summary: str, groups: Sequence[type]) -> str:
+    lines = [summary.strip(), ""]
+    for field in (field for group in groups for field in _flag_fields(group)):
+        notes = ["|".join(field.metadata["choices"])] if field.metadata["choices"] else []
+        if field.default is dataclasses.MISSING:
+            notes.append("required")
+        elif field.default:
+            notes.append(f"default {field.default}")
+        lines.append(f"  --{field.name:<21} {field.metadata['help']}" + (f" [{'; '.join(notes)}]" if notes else ""))
+    return "\n".join([*lines, f"  --{'flagfile':<21} Read flags from a file, one per line."])
+
+
+def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> list[dict[str, Any]]:
+    """The flags given in `argv` (without the program's name), as one dictionary per dataclass."""
+    if {"--help", "-help", "-h", "--helpshort", "--helpfull"} & set(argv):
+        print(_help(summary, groups))
+        sys.exit(0)
+    values = flags.FlagValues()
+    values.set_gnu_getopt()
+    for group in groups:
+        for field in _flag_fields(group):
+            _define(field, values)
+    try:
+        _, *stray = values(["", *argv])
+    except flags.Error as error:
+        raise InputError(f"{error} (see --help)") from error
+    if stray:
+        raise InputError(f"unexpected argument {stray[0]!r}: every value follows a flag (see --help)")
+    given: list[dict[str, Any]] = []
+    for group in groups:
+        given.append({})
+        for field in _flag_fields(group):
+            if values[field.name].value is not None:
+                given[-1][field.name] = _check(field, _convert(field, values[field.name].value))
+            elif field.default is dataclasses.MISSING:
+                raise InputError(f"--{field.name} is required: {field.metadata['help']}")
+    return given
+
+
+def format_flags(values: Mapping[str, Any]) -> str:
+    """A flagfile that gives `values`; those that are None are left out."""
+    return "".join(f"--{name}={value}\n" for name, value in values.items() if value is not None)
+
+
+def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
+    """Calls `main` with the given flags of each dataclass in `groups`, and reports bad input in one line."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    loggers = [logging.getLogger(name) for name in _PACKAGES]
+    for logger in loggers:
+        logger.addHandler(logging.StreamHandler(sys.stdout))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        with logging_redirect_tqdm(loggers):
+            main(*parse_flags(summary, groups, sys.argv[1:]))
+    except (InputError, OSError) as error:
+        sys.exit("error: " + " ".join(str(error).split()))
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)
+
+
+class Progress:
+    """A bar on a terminal; in a batch job, a plain line every half minute."""
+
+    def __init__(self, label: str, total: float, done: float = 0) -> None:
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
+        self._bar = tqdm(desc=label, total=total, initial=done, disable=None, leave=False, bar_format=layout, delay=1)
+        self._label, self._total, self._first = label, total, done
+        self._start = self._logged = time.monotonic()
+
+    def show(self, done: float, note: str = "") -> None:
+        """Reports that `done` of the total is finished."""
+        now, done = time.monotonic(), min(done, self._total)
+        if not self._bar.disable:
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif now - self._logged >= _LOG_EVERY_SECONDS and done > self._first:
+            self._logged = now
+            left = tqdm.format_interval((now - self._start) * (self._total - done) / (done - self._first))
+            log.info("%s: %.0f%%, %s left%s", self._label, 100 * done / self._total, left, note and f", {note}")
+
+    def close(self) -> None:
+        """Removes the bar."""
+        self._bar.close()
+
+
+def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Yields `items` while showing progress; `total` is needed when they have no length."""
+    progress = Progress(label, len(typing.cast(Sequence, items)) if total is None else total)
+    try:
+        for done, item in enumerate(items, 1):
+            yield item
+            progress.show(done)
+    finally:
+        progress.close()

@@ -1,0 +1,138 @@
+"""Where a command's mask comes from: a kind and a rate, or a file."""
+
+import dataclasses
+import functools
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.command import check_options, option
+from data_prep.errors import InputError
+from data_prep.fourier import center_fit
+from data_prep.masks import MASK_KINDS, MAX_SIDE, Shape, check_rate, make_mask
+
+_SUFFIXES = (".mat", ".npy", ".png", ".tif", ".tiff")
+
+
+def _matlab_arrays(path: Path) -> dict[str, np.ndarray]:
+    import h5py
+    import scipy.io
+    import scipy.sparse
+
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            return {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
+    found = {name: item for name, item in scipy.io.loadmat(path).items() if not name.startswith("__")}
+    return {name: item.toarray() if scipy.sparse.issparse(item) else item for name, item in found.items()}
+
+
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    from PIL import Image
+
+    if path.suffix.lower() == ".mat":
+        return _matlab_arrays(path)
+    if path.suffix.lower() == ".npy":
+        return {"array": np.load(path, mmap_mode="r")}
+    with Image.open(path) as picture:
+        return {"picture": np.asarray(picture.convert("F"))}
+
+
+def _centered(mask: np.ndarray, path: Path) -> np.ndarray:
+    """Moves the densely sampled region to the centre if the file keeps it in the corners."""
+    shifted = np.fft.fftshift(mask)
+    for share in (16, 4):
+        window = tuple(min(size, max(3, size // share)) for size in mask.shape)
+        middle, corners = center_fit(mask, window).mean(), center_fit(shifted, window).mean()
+        if abs(middle - corners) > 0.1:
+            break
+    else:
+        if (mask == shifted).all():
+            return mask
+        raise InputError(f"{path}: neither the centre nor the corners are densely sampled, so the origin is unknown")
+    if min(middle, corners) == 0 and mask.mean() > 0.5 and (mask != mask[:1]).any() | (max(middle, corners) < 1):
+        raise InputError(f"{path}: the mask seems inverted; sampled positions must be the non-zero ones")
+    return mask if middle > corners else shifted
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """A centred boolean mask from a file: `(row, column)`, or `(1, column)` if the file lists columns."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{path}: a mask file ends in {', '.join(_SUFFIXES)}")
+    try:
+        arrays = _arrays(path)
+    except Exception as error:
+        raise InputError(f"{path}: cannot read the mask ({error})") from error
+    arrays = {name: array for name, array in arrays.items() if array.size > 1 and array.dtype.kind in "biufc"}
+    if len(arrays) != 1:
+        raise InputError(f"{path}: expected one array, found {', '.join(arrays) or 'none'}; save the mask alone")
+    values = np.atleast_2d(np.squeeze(*arrays.values()))
+    if values.ndim != 2 or max(values.shape) > MAX_SIDE:
+        raise InputError(f"{path}: a mask is (row, column), at most {MAX_SIDE} a side; found shape {values.shape}")
+    mask = np.asarray(values != 0)
+    if len(np.unique(values[mask])) != 1 or not np.isfinite(values).all():
+        raise InputError(f"{path}: a mask holds zero and one other value, for the sampled positions")
+    return _centered(mask, path)
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskSource:
+    """Gives the same mask for a shape every time. It is false when no mask was asked for."""
+
+    mask: str | None = option("Kind of undersampling mask.", None, choices=MASK_KINDS)
+    rate: float | None = option("Percentage of k-space sampled.", None)
+    mask_seed: int = option("Seed of the mask's pattern.", 0, least=0)
+    mask_file: Path | None = option("A mask in a .mat, .npy, .png or .tif file, in place of --mask and --rate.", None)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.rate is not None:
+            check_rate(self.rate)
+        if self.mask_file and (self.mask or self.rate):
+            raise InputError("give either --mask_file, or --mask and --rate, not both")
+        if (self.mask is None) != (self.rate is None):
+            raise InputError("--mask and --rate go together, as in --mask gauss1d --rate 30")
+
+    def __bool__(self) -> bool:
+        return bool(self.mask or self.mask_file)
+
+    def __str__(self) -> str:
+        return self.mask_file.name if self.mask_file else f"{self.mask} {self.rate:g}%"
+
+    @functools.cached_property
+    def _made(self) -> dict[Shape, np.ndarray]:
+        return {}
+
+    def for_shape(self, shape: Shape) -> np.ndarray:
+        """The boolean `(row, column)` mask for slices of `shape`."""
+        if shape not in self._made:
+            self._made[shape] = self._make(shape)
+        return self._made[shape]
+
+    def _make(self, shape: Shape) -> np.ndarray:
+        if self.mask and self.rate:
+            return make_mask(self.mask, self.rate, shape, self.mask_seed)
+        if not self.mask_file:
+            raise InputError("give --mask and --rate (such as --mask gauss1d --rate 30), or --mask_file")
+        mask = read_mask(self.mask_file)
+        if mask.shape not in (shape, (1, shape[1])):
+            raise InputError(
+                f"{self.mask_file}: the mask is {mask.shape[0]}x{mask.shape[1]} but the slices are "
+                f"{shape[0]}x{shape[1]}; use a mask of that size, or --mask and --rate"
+            )
+        return np.broadcast_to(mask, shape).copy()
+
+    def describe(self, shape: Shape) -> dict[str, object]:
+        """A record of the mask for `shape`: its name, achieved rate in percent, and a digest of its pattern."""
+        mask = self.for_shape(shape)
+        return {
+            "name": str(self),
+            "shape": list(shape),
+            "achieved_rate": round(100 * float(mask.mean()), 2),
+            "digest": mask_digest(mask),
+        }
+
+
+def mask_digest(mask: np.ndarray) -> str:
+    """Identifies a boolean mask's pattern."""
+    return hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()[:16]

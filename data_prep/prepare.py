@@ -1,0 +1,33 @@
+"""Cuts a folder of scans into slices and splits them by person, once, for --data_dir to stream from."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from data_prep import command
+from data_prep.command import option
+from data_prep.dataset import prepare_dataset
+from data_prep.readers import ReadOptions
+from data_prep.slicing import Slicing
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Paths:
+    """What to read and where to write."""
+
+    input: Path = option("A folder of scans, or one with train/, val/ and test/.")
+    output: Path = option("A new folder for the slices.")
+
+
+def main(paths: dict, slicing: dict, reading: dict) -> None:
+    """Prepares the data and lists its splits."""
+    dataset = prepare_dataset(paths["input"], paths["output"], Slicing(**slicing), ReadOptions(**reading))
+    for name, split in dataset.splits.items():
+        log.info("%s: %d slices, %d people", name, len(split), len({entry.person for entry in split.entries}))
+    log.info("Wrote %s", paths["output"])
+
+
+if __name__ == "__main__":
+    command.run(__doc__, main, Paths, Slicing, ReadOptions)

@@ -1,0 +1,78 @@
+"""Slices kept in one file on disk and read one at a time."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import IO
+
+import numpy as np
+
+from data_prep.fourier import center_fit, ifftc, rss
+from data_prep.slicing import fit_square
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """The slices of one scan in one plane.
+
+    Attributes:
+        positions: Each slice's index in its volume.
+        shape: One slice's: float32 `(row, column)` for an image, complex64 `(coil, row, column)` for k-space.
+        image_shape: What a reconstruction is cropped to.
+        offset: Where the first slice starts in the file, in bytes.
+        digest: Identifies the samples.
+    """
+
+    name: str
+    person: str
+    plane: str
+    positions: list[int]
+    shape: list[int]
+    image_shape: list[int]
+    offset: int = 0
+    digest: str = ""
+
+    @property
+    def measured(self) -> bool:
+        """Whether the slices are measured k-space."""
+        return len(self.shape) == 3
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the stored samples."""
+        return np.dtype("<c8" if self.measured else "<f4")
+
+    @property
+    def slice_bytes(self) -> int:
+        """The stored size of one slice."""
+        return int(np.prod(self.shape)) * self.dtype.itemsize
+
+
+class SliceSet:
+    """One split. Indexing gives an image, or k-space, scaled so that its volume's image peaks at 1."""
+
+    def __init__(self, file: IO[bytes], entries: Sequence[Entry], size: int, magnitudes: bool = False) -> None:
+        self.file, self.entries, self.size, self.magnitudes = file, list(entries), size, magnitudes
+        self.index = [(entry, number) for entry in entries for number in range(len(entry.positions))]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        entry, number = self.index[index]
+        offset = entry.offset + number * entry.slice_bytes
+        stored = np.array(np.memmap(self.file, entry.dtype, "r", offset, tuple(entry.shape)))
+        if entry.measured and self.magnitudes:
+            image = center_fit(rss(ifftc(stored)), tuple(entry.image_shape))
+            return fit_square(image[None], np.ones(2), self.size)[0]
+        return stored
+
+    def as_magnitudes(self) -> "SliceSet":
+        """The same slices, with measured k-space replaced by its square root-sum-of-squares image."""
+        return SliceSet(self.file, self.entries, self.size, magnitudes=True)
+
+    def spread(self, count: int | None) -> "SliceSet":
+        """At most `count` slices, evenly spaced through the set."""
+        chosen = SliceSet(self.file, self.entries, self.size, self.magnitudes)
+        if count and count < len(self):
+            chosen.index = [self.index[int((step + 0.5) * len(self) / count)] for step in range(count)]
+        return chosen

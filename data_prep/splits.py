@@ -1,0 +1,50 @@
+"""Who is in which split. A person is never in two."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from data_prep.errors import InputError
+
+SPLITS = ("train", "val", "test")
+_FOLDER_NAMES = {
+    "train": r"(.*[_-])?train(ing)?",
+    "val": r"(.*[_-])?val(id|idation)?",
+    "test": r"(.*[_-])?test(ing)?",
+}
+_HELD_OUT_SHARE = 0.15
+
+
+def split_folders(folder: Path) -> dict[str, Path]:
+    """The sub-folders named for a split, such as `train`, `Validation` or `multicoil_test`."""
+    found: dict[str, Path] = {}
+    for child in sorted(child for child in folder.iterdir() if child.is_dir() and not child.name.startswith(".")):
+        for split, pattern in _FOLDER_NAMES.items():
+            if re.fullmatch(pattern, child.name, re.IGNORECASE) and found.setdefault(split, child) != child:
+                raise InputError(f"{folder}: both {found[split].name} and {child.name} name the {split} split; keep one")
+    return found
+
+
+def bids_subject(path: Path) -> str | None:
+    """The `sub-*` label in a path, the file's own name first."""
+    labels = re.findall(r"(?<![a-z0-9])sub-[a-z0-9]+", path.as_posix().lower())
+    return labels[-1] if labels else None
+
+
+def person_from_name(name: str) -> str:
+    """For scans with no ID: the top folder that they are in, else their own name."""
+    return name.split("/")[0].lower()
+
+
+def assign_people(people: Iterable[str], wanted: tuple[str, ...]) -> dict[str, str]:
+    """Gives each split of `wanted` but `train` 15% of the people, in an order fixed by their names alone."""
+    order = sorted(set(people), key=lambda person: hashlib.sha256(person.encode()).digest())
+    if len(order) < len(wanted):
+        raise InputError(
+            f"the data holds {len(order)} {'person' if len(order) == 1 else 'people'}, too few to split into "
+            f"{', '.join(wanted)} by person; add scans of other people"
+        )
+    count = max(1, round(_HELD_OUT_SHARE * len(order)))
+    held_out = [split for split in wanted if split != "train" for _ in range(count)]
+    return {person: held_out[rank] if rank < len(held_out) else "train" for rank, person in enumerate(order)}

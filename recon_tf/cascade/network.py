@@ -1,0 +1,152 @@
+"""The cascade: small U-Nets that alternate with data consistency."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+from recon_tf import physics
+from recon_tf.layers import crop_like, pad_to_multiple
+from recon_tf.physics import Complex, Encoding, Tensor
+
+
+class Conv(layers.Layer):
+    """A convolution with no bias. Its kernel is stored as a matrix, which is the form that Muon updates."""
+
+    def __init__(self, filters: int, size: int, name: str, stride: int = 1, gain: float = 1.0) -> None:
+        super().__init__(name=name)
+        self.filters, self.size, self.stride, self.gain = filters, size, stride, gain
+
+    def build(self, shape: Any) -> None:
+        """Makes the `(size * size * inputs, filters)` kernel."""
+        fan_in = self.size**2 * shape[-1]
+        start = keras.initializers.RandomNormal(stddev=self.gain / math.sqrt(fan_in))
+        self.kernel = self.add_weight((fan_in, self.filters), start, name="kernel")
+
+    def call(self, x: Tensor) -> Tensor:
+        """Convolves with zero padding."""
+        return ops.conv(x, ops.reshape(self.kernel, (self.size, self.size, -1, self.filters)), self.stride, "same")
+
+
+class Block(layers.Layer):
+    """A residual pair of 3x3 convolutions."""
+
+    def __init__(self, width: int, name: str) -> None:
+        super().__init__(name=name)
+        self.first, self.second = Conv(width, 3, "first", gain=1.4), Conv(width, 3, "second", gain=0.2)
+
+    def call(self, x: Tensor) -> Tensor:
+        """Adds the pair's output to `x`."""
+        return x + self.second(ops.relu(self.first(x)))
+
+
+class Stage(layers.Layer):
+    """A two-level U-Net at half resolution, which hands its features on to the next stage."""
+
+    def __init__(self, width: int, blocks: Sequence[int], name: str) -> None:
+        super().__init__(name=name)
+        self.embed = Conv(width, 2, "embed", stride=2)
+        self.fine = [Block(width, f"fine{n}") for n in range(blocks[0])]
+        self.down = Conv(2 * width, 2, "down", stride=2)
+        self.coarse = [Block(2 * width, f"coarse{n}") for n in range(blocks[1])]
+        self.up = Conv(4 * width, 1, "up", gain=0.3)
+        self.out = Conv(2 * 4, 1, "out", gain=0.0)
+
+    def call(self, inputs: Tensor, carried: Sequence[Tensor] = ()) -> tuple[Tensor, list[Tensor]]:
+        """A two-channel update at the inputs' size, and the features of both levels."""
+        fine = self.embed(inputs)
+        if carried:
+            fine += 0.7 * carried[0]
+        for block in self.fine:
+            fine = block(fine)
+        coarse = self.down(fine)
+        if carried:
+            coarse += 0.5 * carried[1]
+        for block in self.coarse:
+            coarse = block(coarse)
+        fine += ops.depth_to_space(self.up(coarse), 2)
+        return ops.depth_to_space(self.out(fine), 2), [fine, coarse]
+
+
+class Consistency(layers.Layer):
+    """A step towards the measured samples: w (1 + b (1 - A* A)) A* (y - A x).
+
+    The weight w falls from 1 as the noise rises. The term in b speeds up what several coils determine only weakly;
+    with one coil it is zero, and a weight of 1 puts the measured samples back exactly.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name, dtype="float32")
+
+    def build(self, shape: Any) -> None:
+        """Makes the two learned numbers."""
+        self.doubt = self.add_weight((), keras.initializers.Constant(-0.5), name="doubt")
+        self.boost = self.add_weight((), keras.initializers.Constant(0.6), name="boost")
+
+    def call(self, noise_share: Tensor) -> tuple[Tensor, Tensor]:
+        """w and b, given the noise's share of the signal's power."""
+        return 1 / (1 + ops.exp(4 * self.doubt) * 100 * noise_share), 4 * self.boost
+
+
+def _accelerated(change: Complex, encoding: Encoding, boost: Tensor) -> Complex:
+    if encoding.maps is None:
+        return change
+    several = ops.shape(encoding.maps.real)[1] > 1
+    return Complex(*ops.cond(several, lambda: tuple(change.plus(encoding.correction(change, change).scaled(boost))), lambda: tuple(change)))
+
+
+class Cascade(keras.Model):
+    """From undersampled k-space to a magnitude image that keeps every measured sample.
+
+    With no biases and only ReLUs, scaling the input scales the output. If `real`, the image is taken to be
+    real-valued, as in the papers' protocol: each sample then also gives its mirror image.
+    """
+
+    def __init__(self, stages: int, width: int, blocks: Sequence[int], real: bool) -> None:
+        super().__init__(name="cascade", autocast=False)
+        self.real = real
+        self.stages = [Stage(width, blocks, f"stage{n}") for n in range(stages)]
+        self.steps = [Consistency(f"consistency{n}") for n in range(stages - 1)]
+
+    def _encode(self, measured: Complex, mask: Tensor) -> tuple[Encoding, Complex]:
+        """The operator, and the zero-filled coil images."""
+        if self.real:
+            twins = physics.mirrored(mask)
+            image = physics.ifft2c(measured.scaled(2 / (1 + twins))).real
+            return Encoding(ops.maximum(mask, twins)), Complex.from_real(image)
+        maps = physics.unit_maps(physics.ifft2c(measured.scaled(physics.calibration_window(mask))))
+        return Encoding(mask, maps), physics.ifft2c(measured)
+
+    def coil_images(self, kspace: Tensor, mask: Tensor) -> tuple[Complex, Tensor]:
+        """Coil images of about unit size, and the `(slice, 1, 1, 1)` scale that restores the input's units."""
+        kspace = kspace * mask[..., None]
+        scale = 4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(physics.pixel_count(mask))
+        measured = Complex.from_pairs(ops.divide_no_nan(kspace, scale[..., None]))
+        encoding, zero_filled_coils = self._encode(measured, mask)
+        start = encoding.combine(zero_filled_coils)
+        level = physics.outer_level(measured, mask)
+        noise_share = ops.divide_no_nan(level**2, ops.mean(start.power(), physics.PLANE, keepdims=True))
+        noise = 4 * level + ops.zeros_like(start.real)
+        image, change, carried = start, start.apply(ops.zeros_like), []
+        for stage, step in zip(self.stages, (*self.steps, None), strict=True):
+            inputs = ops.stack([*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise], axis=-1)[:, 0]
+            update, carried = stage(pad_to_multiple(inputs, 4), carried=carried)
+            update = Complex.from_pairs(0.1 * ops.cast(crop_like(update, inputs), "float32")[:, None])
+            image = Complex(image.real + update.real, image.imag) if self.real else image.plus(update)
+            if step:
+                weight, boost = step(noise_share)
+                change = encoding.correction(image, start)
+                change = Complex(change.real, image.imag) if self.real else _accelerated(change, encoding, boost)
+                image = image.plus(change.scaled(weight))
+        return encoding.complete(image, zero_filled_coils), scale
+
+    def call(self, kspace: Tensor, mask: Tensor, training: bool = False) -> Tensor:
+        """`(slice, coil, row, column, 2)` k-space and a `(slice or 1, 1, row, column)` mask to `(slice, row, column, 1)`."""
+        coils, scale = self.coil_images(kspace, mask)
+        if self.real:
+            image = coils.real if training else ops.relu(coils.real)
+        else:
+            image = physics.rss(coils)
+        return (image * scale)[:, 0, :, :, None]

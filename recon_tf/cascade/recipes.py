@@ -1,0 +1,20 @@
+"""The two cascades: one network, for scanner data and for the papers' real-valued images."""
+
+from recon_tf.cascade.learner import CascadeLearner
+from recon_tf.cascade.network import Cascade
+from recon_tf.registry import Recipe
+
+
+def _cascade(real: bool) -> Recipe:
+    return Recipe(
+        network=Cascade,
+        learner=CascadeLearner,
+        config={"stages": 12, "width": 32, "blocks": [1, 1], "real": real},
+        tiny={"stages": 2, "width": 4, "blocks": [1, 1], "real": real},
+        defaults={"epochs": 10, "batch_size": 4, "strip_rows": 32, "learning_rate": 2e-3, "schedule": "decay", "val_slices": 48},
+        quick={"epochs": 3, "max_minutes": 4},
+        real_images=real,
+    )
+
+
+RECIPES = {"cascade": _cascade(real=False), "cascade_magnitude": _cascade(real=True)}

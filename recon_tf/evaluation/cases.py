@@ -1,0 +1,57 @@
+"""A slice as a test: its k-space, its mask and the image to be recovered."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from data_prep import sampling
+from data_prep.fourier import center_fit, fftc
+from data_prep.mask_source import MaskSource
+from data_prep.slice_set import SliceSet
+from recon_tf.reconstructor import Reconstructor, zero_filled
+
+MEASURED, SIMULATED = "measured", "simulated from magnitude images"
+_BATCH = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """Full `(coil, row, column)` k-space, a `(row, column)` mask, and the reference, which may be a centre crop."""
+
+    kspace: np.ndarray
+    mask: np.ndarray
+    reference: np.ndarray
+
+
+def with_noise(signal: np.ndarray, noise_db: float, rng: np.random.Generator) -> np.ndarray:
+    """Adds white Gaussian noise whose power is `noise_db` below the signal's mean power."""
+    noise = rng.standard_normal(signal.shape)
+    if np.iscomplexobj(signal):
+        noise = (noise + 1j * rng.standard_normal(signal.shape)) / np.sqrt(2)
+    return (signal + noise * np.sqrt(np.mean(np.abs(signal) ** 2) * 10 ** (-noise_db / 10))).astype(signal.dtype)
+
+
+def make_case(slices: SliceSet, index: int, masks: MaskSource, noise_db: float | None = None) -> Case:
+    """One slice of a set. Noise is added before undersampling, and never to the reference."""
+    clean = slices[index]
+    noisy = clean if noise_db is None else with_noise(clean, noise_db, np.random.default_rng(index))
+    mask = masks.for_shape(clean.shape[-2:])
+    if clean.ndim == 2:
+        return Case(fftc(noisy)[None], mask, clean)
+    reference = center_fit(zero_filled(clean), tuple(slices.index[index][0].image_shape))
+    return Case(noisy, mask & sampling.measured_mask(clean[None])[0], reference)
+
+
+def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    """Short runs of cases that share a mask and a shape."""
+    for _, run in itertools.groupby(cases, lambda case: (case.kspace.shape, case.mask.tobytes())):
+        while batch := list(itertools.islice(run, _BATCH)):  # noqa: B031 (each pass goes on from the last)
+            yield batch
+
+
+def solve(model: Reconstructor, batch: list[Case]) -> list[np.ndarray]:
+    """A model's image for each case of a batch, cropped like its reference."""
+    images = model.reconstruct(np.stack([case.kspace for case in batch]), batch[0].mask)
+    return [center_fit(image, case.reference.shape) for image, case in zip(images, batch, strict=True)]

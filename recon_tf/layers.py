@@ -1,0 +1,178 @@
+"""Layers that several models use. Images are `(slice, row, column, channel)`."""
+
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+from recon_tf.physics import Tensor
+
+LEAKY_SLOPE = 0.2
+# Under mixed precision, these layers still see their variables in float32.
+_UNCAST = {"dtype": "float32", "autocast": False}
+
+
+def leaky_relu(x: Tensor) -> Tensor:
+    """Leaky ReLU with both papers' slope."""
+    return ops.leaky_relu(x, LEAKY_SLOPE)
+
+
+def pad_to_multiple(images: Tensor, multiple: int, mode: str = "constant") -> Tensor:
+    """Pads after the last row and column, up to a multiple of `multiple`."""
+    _, rows, columns, _ = ops.shape(images)
+    return ops.pad(images, [[0, 0], [0, -rows % multiple], [0, -columns % multiple], [0, 0]], mode)
+
+
+def crop_like(images: Tensor, like: Tensor) -> Tensor:
+    """Undoes `pad_to_multiple`."""
+    _, rows, columns, _ = ops.shape(like)
+    return images[:, :rows, :columns]
+
+
+def output_axis(layer: layers.Layer) -> int:
+    """The axis of a layer's kernel that runs over its output channels."""
+    return -2 if isinstance(layer, layers.Conv2DTranspose) else -1
+
+
+def _linear(layer: layers.Layer, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    """What a dense or convolution `layer` computes, with another kernel and bias."""
+    x, kernel = ops.cast(x, layer.compute_dtype), ops.cast(kernel, layer.compute_dtype)
+    if isinstance(layer, layers.Dense):
+        x = ops.matmul(x, kernel)
+    elif isinstance(layer, layers.Conv2DTranspose):
+        x = ops.conv_transpose(x, kernel, layer.strides, layer.padding)
+    else:
+        x = ops.conv(x, kernel, layer.strides, layer.padding)
+    return x if bias is None else ops.add(x, ops.cast(bias, x.dtype))
+
+
+def _unit(vector: Tensor) -> Tensor:
+    return vector * ops.rsqrt(ops.sum(ops.square(vector)) + 1e-24)
+
+
+class SpectralNormalization(layers.Wrapper):
+    """Applies a dense or convolution layer with kernel W / sigma(W) (Miyato et al., 2018).
+
+    Calls change nothing and the gradient flows through sigma. A train step calls `iterate` once.
+    """
+
+    def __init__(self, layer: layers.Layer, **kwargs: Any) -> None:
+        super().__init__(layer, **(kwargs | _UNCAST))
+
+    def build(self, input_shape: Any = None) -> None:
+        """Builds the wrapped layer and a unit vector, which will approach the kernel's first singular vector."""
+        super().build(input_shape)
+        kernel = self.layer.kernel.shape
+        self.v = self.add_weight(
+            (1, math.prod(kernel) // kernel[output_axis(self.layer)]),
+            lambda shape, dtype: _unit(keras.random.normal(shape, seed=random.randrange(2**31))),
+            trainable=False,
+            autocast=False,
+            aggregation="only_first_replica",
+            name="v",
+        )
+
+    def _matrix(self) -> Tensor:
+        kernel = self.layer.kernel
+        if output_axis(self.layer) != -1:
+            kernel = ops.swapaxes(kernel, -1, -2)
+        return ops.reshape(kernel, (-1, kernel.shape[-1]))
+
+    def iterate(self) -> None:
+        """One power iteration."""
+        matrix = self._matrix()
+        self.v.assign(_unit(ops.matmul(_unit(ops.matmul(self.v, matrix)), ops.transpose(matrix))))
+
+    def sigma(self) -> Tensor:
+        """The estimate of the kernel's largest singular value."""
+        return ops.sqrt(ops.sum(ops.square(ops.matmul(self.v, self._matrix()))))
+
+    def call(self, x: Tensor) -> Tensor:
+        """The wrapped layer's output, without its activation."""
+        x = _linear(self.layer, x, self.layer.kernel, None)
+        x = x * ops.cast(1 / self.sigma(), x.dtype)
+        return x if self.layer.bias is None else x + ops.cast(self.layer.bias, x.dtype)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """As the wrapped layer's."""
+        return self.layer.compute_output_shape(input_shape)
+
+
+def sublayers(network: layers.Layer) -> list[layers.Layer]:
+    """A layer and every layer inside it."""
+    return network._flatten_layers()
+
+
+def iterate_spectral_norms(network: layers.Layer) -> None:
+    """One power iteration for every spectrally normalised layer of `network`."""
+    for layer in sublayers(network):
+        if isinstance(layer, SpectralNormalization):
+            layer.iterate()
+
+
+def prelu() -> layers.Layer:
+    """PReLU with one slope per channel, starting at 0.25."""
+    return layers.PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name="prelu")
+
+
+class Unit(layers.Layer):
+    """A dense or convolution layer, then optional batch norm and activation.
+
+    Outside training, the norm and the spectral normalisation are folded into the kernel.
+    """
+
+    def __init__(
+        self,
+        linear: layers.Layer,
+        name: str,
+        norm: bool = False,
+        spectral: bool = False,
+        activation: Callable[[Tensor], Tensor] | None = None,
+        gamma: Any = "ones",
+    ) -> None:
+        super().__init__(name=name, **_UNCAST)
+        linear.name = "linear"
+        self.linear = linear
+        self.spectral = SpectralNormalization(linear, name="spectral") if spectral else None
+        self.norm = None
+        if norm:
+            self.norm = layers.BatchNormalization(momentum=0.9, epsilon=1e-5, gamma_initializer=gamma, name="norm")
+        self.activation = activation
+
+    def build(self, shape: Any) -> None:
+        """Builds the parts, which a folded call would not."""
+        first = self.spectral or self.linear
+        first.build(shape)
+        for part in (self.norm, self.activation):
+            if isinstance(part, layers.Layer):
+                part.build(first.compute_output_shape(shape))
+
+    def call(self, x: Tensor, training: bool = False, parts: int = 1) -> Tensor:
+        """`parts` equal runs of the batch (real and generated images) are normalised separately."""
+        if training:
+            x = (self.spectral or self.linear)(x)
+            if self.norm:
+                x = ops.concatenate([self.norm(part, training=training) for part in ops.split(x, parts)])
+        else:
+            x = _linear(self.linear, x, *self._folded())
+        return self.activation(x) if self.activation else x
+
+    def _folded(self) -> tuple[Tensor, Tensor | None]:
+        kernel, bias = self.linear.kernel, self.linear.bias
+        if self.spectral:
+            kernel = kernel / self.spectral.sigma()
+        if self.norm:
+            scale = self.norm.gamma * ops.rsqrt(self.norm.moving_variance + self.norm.epsilon)
+            kernel = kernel * (scale if output_axis(self.linear) == -1 else scale[:, None])
+            offset = 0.0 if bias is None else bias
+            bias = self.norm.beta + (offset - self.norm.moving_mean) * scale
+        return kernel, bias
+
+
+def conv(filters: int, size: int, stride: int = 1, transposed: bool = False, **kwargs: Any) -> layers.Layer:
+    """A zero-padded convolution that keeps the size, apart from its stride."""
+    kind = layers.Conv2DTranspose if transposed else layers.Conv2D
+    return kind(filters, size, stride, padding="same", **kwargs)

@@ -1,0 +1,189 @@
+"""MRI physics in `keras.ops`: the Fourier transform, the encoding operator and coil maps.
+
+Complex tensors are `(real, imaginary)` pairs of float32. k-space is `(slice, coil, row, column)`, centred and
+orthonormal; images and masks keep the coil axis, with length 1.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from keras import ops
+
+Tensor = Any
+PLANE = (-2, -1)
+_TINY = 1e-20
+_CALIBRATION_SAMPLES, _CALIBRATION_SHARE = 3.0, 0.07
+
+
+class Complex(NamedTuple):
+    """A complex tensor."""
+
+    real: Tensor
+    imag: Tensor
+
+    @classmethod
+    def from_pairs(cls, pairs: Tensor) -> "Complex":
+        """From a tensor whose last axis is (real, imaginary)."""
+        return cls(*ops.unstack(pairs, 2, axis=-1))
+
+    @classmethod
+    def from_real(cls, real: Tensor) -> "Complex":
+        """With a zero imaginary part."""
+        return cls(real, ops.zeros_like(real))
+
+    def apply(self, function: Any) -> "Complex":
+        """A real-linear `function` of both parts."""
+        return Complex(function(self.real), function(self.imag))
+
+    def plus(self, other: "Complex") -> "Complex":
+        """The sum."""
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def minus(self, other: "Complex") -> "Complex":
+        """The difference."""
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def scaled(self, factor: Tensor) -> "Complex":
+        """The product with a real factor."""
+        return Complex(self.real * factor, self.imag * factor)
+
+    def times(self, other: "Complex") -> "Complex":
+        """The product."""
+        return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
+
+    def times_conj(self, other: "Complex") -> "Complex":
+        """The product with `other`'s conjugate."""
+        return Complex(self.real * other.real + self.imag * other.imag, self.imag * other.real - self.real * other.imag)
+
+    def power(self) -> Tensor:
+        """The squared magnitude."""
+        return ops.square(self.real) + ops.square(self.imag)
+
+    def magnitude(self) -> Tensor:
+        """The magnitude, with a finite gradient at zero."""
+        return ops.sqrt(self.power() + _TINY)
+
+
+def _shift(x: Tensor, sign: int) -> Tensor:
+    """`fftshift` for sign 1, `ifftshift` for sign -1."""
+    for axis in (len(x.shape) - 2, len(x.shape) - 1):
+        cut = (ops.shape(x)[axis] + (sign > 0)) // 2
+        before = (slice(None),) * axis
+        x = ops.concatenate([x[(*before, slice(cut, None))], x[(*before, slice(None, cut))]], axis)
+    return x
+
+
+def pixel_count(x: Tensor) -> Tensor:
+    """Rows times columns, as float32."""
+    return ops.cast(ops.shape(x)[-2] * ops.shape(x)[-1], "float32")
+
+
+def _fft(x: Complex) -> Complex:
+    return Complex(*ops.fft2(tuple(x)))
+
+
+def _swapped(x: Complex) -> Complex:
+    """Swapping the parts before and after a forward transform gives the inverse one."""
+    return Complex(x.imag, x.real)
+
+
+def fft2c(image: Complex) -> Complex:
+    """The centred, orthonormal transform of the last two axes."""
+    kspace = _fft(image.apply(lambda part: _shift(part, -1)))
+    return kspace.apply(lambda part: _shift(part, 1)).scaled(ops.rsqrt(pixel_count(image.real)))
+
+
+def ifft2c(kspace: Complex) -> Complex:
+    """The inverse of `fft2c`."""
+    return _swapped(fft2c(_swapped(kspace)))
+
+
+def filtered(image: Complex, weight: Tensor) -> Complex:
+    """`ifft2c(weight * fft2c(image))`. A circular convolution commutes with shifts, so only the weight is shifted."""
+    weighted = _fft(image).scaled(_shift(weight, -1) / pixel_count(weight))
+    return _swapped(_fft(_swapped(weighted)))
+
+
+def _coil_sum(x: Tensor) -> Tensor:
+    return ops.sum(x, axis=1, keepdims=True)
+
+
+def rss(coil_images: Complex) -> Tensor:
+    """Root sum of squares, `(slice, 1, row, column)`."""
+    return ops.sqrt(_coil_sum(coil_images.power()) + _TINY)
+
+
+def mirrored(mask: Tensor) -> Tensor:
+    """The mask reflected through the zero frequency."""
+    return _shift(ops.roll(ops.flip(_shift(mask, -1), PLANE), (1, 1), PLANE), 1)
+
+
+def frequency_radius(like: Tensor) -> Tensor:
+    """Each sample's distance from the centre of k-space, in cycles per pixel: `(row, column)`."""
+    row, column = (
+        ops.cast(ops.arange(size) - size // 2, "float32") / ops.cast(size, "float32") for size in ops.shape(like)[-2:]
+    )
+    return ops.sqrt(ops.square(row)[:, None] + ops.square(column)[None, :])
+
+
+def calibration_window(mask: Tensor) -> Tensor:
+    """A Hann window over the largest fully sampled disc at the centre of k-space, within limits."""
+    radius = frequency_radius(mask)
+    nearest_gap = ops.min(radius + mask, axis=PLANE, keepdims=True)
+    least = _CALIBRATION_SAMPLES / ops.cast(ops.shape(mask)[-1], "float32")
+    reach = ops.maximum(ops.minimum(nearest_gap, _CALIBRATION_SHARE), least)
+    return ops.square(ops.cos(math.pi / 2 * ops.minimum(radius / reach, 1.0)))
+
+
+def unit_maps(smooth_coil_images: Complex) -> Complex:
+    """Coil maps whose squares sum to 1. They carry the object's smooth phase, also for one coil."""
+    offset = Complex(smooth_coil_images.real + 1e-7, smooth_coil_images.imag)
+    return offset.scaled(1 / rss(offset))
+
+
+def outer_level(kspace: Complex, mask: Tensor) -> Tensor:
+    """The r.m.s. of the outermost measured samples, `(slice, 1, 1, 1)`: an upper estimate of the noise per coil."""
+    weight = mask * (ops.power(2 * frequency_radius(mask), 6) + 1e-12)
+    power = ops.mean(kspace.power(), axis=1, keepdims=True)
+    total = ops.sum(weight, axis=PLANE, keepdims=True)
+    return ops.sqrt(ops.sum(weight * power, axis=PLANE, keepdims=True) / (total + _TINY))
+
+
+class Encoding(NamedTuple):
+    """The operator A = mask x FFT x coil maps. Without maps there is one uniform coil."""
+
+    mask: Tensor
+    maps: Complex | None = None
+
+    def expand(self, image: Complex) -> Complex:
+        """An image to coil images."""
+        return image if self.maps is None else image.times(self.maps)
+
+    def combine(self, coil_images: Complex) -> Complex:
+        """The adjoint of `expand`."""
+        return coil_images if self.maps is None else coil_images.times_conj(self.maps).apply(_coil_sum)
+
+    def forward(self, image: Complex) -> Complex:
+        """A x."""
+        return fft2c(self.expand(image)).scaled(self.mask)
+
+    def adjoint(self, kspace: Complex) -> Complex:
+        """A* y."""
+        return self.combine(ifft2c(kspace.scaled(self.mask)))
+
+    def normal(self, image: Complex) -> Complex:
+        """A* A x."""
+        return self.combine(filtered(self.expand(image), self.mask))
+
+    def correction(self, image: Complex, zero_filled: Complex) -> Complex:
+        """A* (y - A x), given `zero_filled` = A* y. With one coil, adding it puts the measured samples back."""
+        return zero_filled.minus(self.normal(image))
+
+    def complete(self, image: Complex, zero_filled_coils: Complex) -> Complex:
+        """Coil images that keep every measured sample and take the others from `image`."""
+        return zero_filled_coils.plus(filtered(self.expand(image), 1 - self.mask))
+
+
+def undersample(images: Tensor, mask: Tensor) -> Tensor:
+    """The papers' input: the zero-filled magnitude of real `(slice, row, column, 1)` images."""
+    return filtered(Complex.from_real(images[..., 0]), mask).magnitude()[..., None]

@@ -1,0 +1,28 @@
+"""A run's history, one row per validation, as CSV, TensorBoard events and a convergence plot."""
+
+from pathlib import Path
+
+import tensorflow as tf
+
+from data_prep import files
+from recon_tf.checkpoint import HISTORY
+from recon_tf.evaluation import figures, tables
+
+PLOT, EVENTS = "convergence.png", "tensorboard"
+
+
+class History:
+    """Writes the three views of a run's rows."""
+
+    def __init__(self, folder: Path, model: str) -> None:
+        self._folder, self._model = folder, model
+        self._events = tf.summary.create_file_writer(str(folder / EVENTS))
+
+    def add(self, rows: list[dict[str, float]]) -> None:
+        """Records the last of `rows`."""
+        files.write_text(self._folder / HISTORY, tables.as_csv(rows))
+        with self._events.as_default(step=int(rows[-1]["step"])):
+            for name, value in rows[-1].items():
+                tf.summary.scalar(name, value)
+        self._events.flush()
+        files.write_bytes(self._folder / PLOT, figures.convergence({self._model: rows}))

@@ -1,0 +1,130 @@
+"""The train step of the papers' models: zero-filled magnitude in, image out, with or without a discriminator."""
+
+import abc
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from data_prep.mask_source import MaskSource
+from data_prep.slice_set import SliceSet
+from recon_tf.layers import iterate_spectral_norms
+from recon_tf.physics import Tensor
+from recon_tf.pretrained import Vgg16
+from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, pick_window, stack
+from recon_tf.training.settings import Settings
+
+DISCRIMINATOR = "discriminator"
+
+
+class Updates(NamedTuple):
+    """Which networks a step updates."""
+
+    generator: bool = True
+    discriminator: bool = True
+
+
+class ImageLearner(Learner):
+    """Subclasses give the augmentation, the losses and the networks' optimisers. Images are in [0, 1]."""
+
+    #: Whether the generator's loss sees the discriminator as this step left it, or as it found it.
+    discriminator_first = True
+
+    def __init__(self, network: keras.Model, settings: Settings, slices: SliceSet, masks: MaskSource) -> None:
+        super().__init__(network, settings, slices, masks)
+        self.mask = masks.for_shape((slices.size, slices.size)).astype(np.float32)
+        self.vgg = Vgg16(settings.vgg_weights, network.compute_dtype) if settings.perceptual_weight else None
+        self.register(GENERATOR, network, self.make_optimizer(GENERATOR, network))
+        self.discriminator = self.make_discriminator() if settings.adversarial_weight else None
+        if self.discriminator:
+            self.discriminator(np.zeros((2, *self.patch_shape(), 1), "float32"))
+            self.register(DISCRIMINATOR, self.discriminator, self.make_optimizer(DISCRIMINATOR, self.discriminator))
+
+    def patch_shape(self) -> tuple[int, int]:
+        """The rows and columns that the networks train on."""
+        return self.rows, self.slices.size
+
+    def make_discriminator(self) -> keras.Model | None:
+        """The discriminator. It is called with `parts=2` on real images followed by generated ones."""
+        return None
+
+    @abc.abstractmethod
+    def make_optimizer(self, name: str, network: keras.Model) -> keras.Optimizer:
+        """The optimiser of the generator or of the discriminator."""
+
+    @abc.abstractmethod
+    def draw_example(self, image: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """A `(row, column, 1)` `image` and the random numbers that `make_pair` needs."""
+
+    @abc.abstractmethod
+    def make_pair(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Whole zero-filled and reference slices, augmented on the training device."""
+
+    @abc.abstractmethod
+    def content_losses(self, result: Tensor, reference: Tensor) -> Losses:
+        """The weighted losses that need no discriminator."""
+
+    def discriminator_loss(self, reference: Tensor, result: Tensor) -> Tensor:
+        """What the discriminator minimises."""
+        raise NotImplementedError
+
+    def adversarial_loss(self, reference: Tensor, result: Tensor) -> Tensor:
+        """What the generator minimises, before its weight."""
+        raise NotImplementedError
+
+    def logits(self, reference: Tensor, result: Tensor) -> list[Tensor]:
+        """The discriminator's float32 verdicts on real and on generated images, from one pass."""
+        both = self.networks[DISCRIMINATOR](ops.concatenate([reference, result]), training=True, parts=2)
+        return ops.split(ops.cast(both, "float32"), 2)
+
+    def phase(self, step: int) -> Updates:
+        """Both networks learn in every step."""
+        return Updates()
+
+    def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
+        """Whole slices, with the rows and columns of the patch to train on."""
+        examples = []
+        for number in numbers:
+            image, rng = self.example(step, number)
+            example = self.draw_example(image[..., None], rng)
+            signal = example["image"][..., 0] > 0.1 * image.max()
+            for name, axis, size in zip(("rows", "columns"), (1, 0), self.patch_shape(), strict=True):
+                example[name] = pick_window(signal.sum(axis), size, rng) + np.arange(size)
+            examples.append(example)
+        return stack(examples)
+
+    def _patches(self, images: Tensor, batch: Batch) -> Tensor:
+        for axis, name in enumerate(("rows", "columns"), 1):
+            if batch[name].shape[1] != images.shape[axis]:
+                images = tf.gather(images, tf.cast(batch[name], tf.int32), axis=axis, batch_dims=1)
+        return images
+
+    def _update_discriminator(self, reference: Tensor, result: Tensor) -> Losses:
+        iterate_spectral_norms(self.networks[DISCRIMINATOR])
+        with tf.GradientTape() as tape:
+            loss = self.discriminator_loss(reference, ops.stop_gradient(result))
+        self.update(DISCRIMINATOR, tape, loss)
+        return {DISCRIMINATOR: loss}
+
+    def step(self, batch: Batch, phase: Updates) -> Losses:
+        """One generator pass serves both networks' updates."""
+        zero_filled, reference = (self._patches(images, batch) for images in self.make_pair(batch))
+        judged, losses = self.discriminator is not None, {}
+        iterate_spectral_norms(self.network)
+        with tf.GradientTape() as tape:
+            result = self.network(zero_filled, training=True)
+        if judged and phase.discriminator and self.discriminator_first:
+            losses |= self._update_discriminator(reference, result)
+        if phase.generator or not judged:
+            with tape:
+                terms = self.content_losses(result, reference)
+                if judged:
+                    terms["adversarial"] = self.settings.adversarial_weight * self.adversarial_loss(reference, result)
+                total = sum(terms.values())
+            self.update(GENERATOR, tape, total)
+            losses |= terms
+        if judged and phase.discriminator and not self.discriminator_first:
+            losses |= self._update_discriminator(reference, result)
+        return losses

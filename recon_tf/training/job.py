@@ -1,0 +1,101 @@
+"""A whole training job, from flags to scores and an exported model."""
+
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+from data_prep import command
+from data_prep.dataset import Dataset, open_dataset
+from data_prep.errors import InputError
+from data_prep.mask_source import MaskSource
+from data_prep.readers import ReadOptions
+from data_prep.slice_set import SliceSet
+from data_prep.slicing import Slicing
+from recon_tf import checkpoint, registry
+from recon_tf.reconstructor import ZERO_FILLED, load, load_trained
+from recon_tf.training import run_folder
+from recon_tf.training.settings import Settings
+
+log = logging.getLogger(__name__)
+SAVED_MODEL = "saved_model"
+_DEFAULT_TEST_MASK = MaskSource("gauss1d", 30)
+
+
+def _splits(dataset: Dataset, recipe: registry.Recipe) -> dict[str, SliceSet]:
+    return {name: split.as_magnitudes() if recipe.real_images else split for name, split in dataset.splits.items()}
+
+
+def _fit(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: dict) -> None:
+    import keras
+
+    from recon_tf import serving
+    from recon_tf.training.loop import Trainer
+
+    keras.utils.set_random_seed(settings.seed)
+    keras.config.set_dtype_policy("float32" if settings.precision == "float32" else f"mixed_{settings.precision}")
+    try:
+        network = serving.build_network(record)
+        if settings.init_from and not (folder / checkpoint.STATE).exists():
+            checkpoint.restore(checkpoint.named_weights(network), checkpoint.find_model(settings.init_from) / checkpoint.BEST)
+        learner = registry.get_recipe(settings.model).learner(network, settings, splits["train"], masks)
+    finally:
+        keras.config.set_dtype_policy("float32")
+    with run_folder.claimed(folder, record, masks):
+        sampled = f"{masks} ({record['mask']['achieved_rate']}% sampled)" if masks else "masks of every kind"
+        log.info("Training %s on %d slices with %s, in %s", settings.model, len(splits["train"]), sampled, folder)
+        Trainer(learner, splits["val"], folder, record).run()
+
+
+def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
+    from recon_tf.evaluation import report, scoring
+    from recon_tf.exporting import export_model
+    from recon_tf.training import history
+
+    model = load_trained(folder)
+    results = scoring.score({ZERO_FILLED: load(ZERO_FILLED), name: model}, test, masks)
+    report.write(results, folder)
+    log.info("Test split: %s", report.overview(results))
+    export_model(model, folder / SAVED_MODEL)
+    for label, item in (
+        ("Report", report.REPORT),
+        ("Scores", report.SUMMARY),
+        ("Picture", report.PICTURE),
+        ("Convergence", history.PLOT),
+        ("Best weights", checkpoint.BEST),
+        ("SavedModel", SAVED_MODEL),
+    ):
+        log.info("%-13s %s", label + ":", folder / item)
+
+
+def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None, reading: dict | None = None) -> Path:
+    """Trains, or resumes, the model that `flags` (fields of `Settings`) describe. Returns the run folder."""
+    dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
+    recipe = registry.get_recipe(flags["model"])
+    settings = Settings(**{**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick), **flags})
+    if not masks and recipe.input_peak is not None:
+        raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
+    splits, record = _splits(dataset, recipe), run_folder.make_record(settings, masks, dataset, recipe)
+    for shape in {tuple(entry.shape[-2:]) for split in splits.values() for entry in split.entries}:
+        if masks and not recipe.real_images:
+            masks.for_shape(shape)
+    if settings.data_dir is None:
+        log.info("No --data_dir: using the embedded three-person sample and a short schedule, not the paper's.")
+    folder = settings.run_dir or run_folder.default_folder(settings, masks)
+    _fit(settings, masks, splits, folder, record)
+    _finish(folder, settings.model, masks or _DEFAULT_TEST_MASK, splits["test"])
+    return folder
+
+
+def _main(models: list[str], flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
+    model = flags.get("model", models[0]).lower()
+    if model not in models:
+        raise InputError(f"--model is {model!r}; this command trains {', '.join(models)}")
+    train(flags | {"model": model}, MaskSource(**mask), slicing, reading)
+
+
+def run_command(package: str, summary: str) -> None:
+    """The train command of one package."""
+    models = registry.model_names(package)
+    summary += f"\nModels: {', '.join(models)}. The first is the default; each has its own training defaults."
+    command.run(summary, functools.partial(_main, models), Settings, MaskSource, Slicing, ReadOptions)

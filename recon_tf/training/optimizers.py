@@ -1,0 +1,68 @@
+"""Adam in one fused update, and Adam with gradient centralisation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from recon_tf.layers import output_axis, sublayers
+from recon_tf.physics import Tensor
+
+
+@keras.saving.register_keras_serializable("sara_vigu")
+class FusedAdam(keras.optimizers.Adam):
+    """Keras's Adam as a single pass over each variable, with the papers' epsilon of 1e-8."""
+
+    def __init__(self, learning_rate: float = 1e-3, epsilon: float = 1e-8, **kwargs: Any) -> None:
+        super().__init__(learning_rate, epsilon=epsilon, **kwargs)
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        """Updates one variable and its two moments."""
+        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._momentums[index].value.handle,
+            v=self._velocities[index].value.handle,
+            beta1_power=tf.pow(self.beta_1, step),
+            beta2_power=tf.pow(self.beta_2, step),
+            lr=tf.cast(learning_rate, tf.float32),
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=tf.convert_to_tensor(gradient),
+        )
+
+
+@keras.saving.register_keras_serializable("sara_vigu")
+class CentralizedAdam(FusedAdam):
+    """Adam with gradient centralisation (Yong et al., 2020).
+
+    Each kernel's gradient loses its mean over all axes but the output channel's. That axis is the last, except in
+    the kernels whose paths are in `transposed`: see `transposed_kernels`.
+    """
+
+    def __init__(self, learning_rate: float = 1e-3, transposed: Sequence[str] = (), **kwargs: Any) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.transposed = tuple(transposed)
+
+    def _centralized(self, gradient: Tensor, variable: keras.Variable) -> Tensor:
+        if gradient is None or variable.name != "kernel":
+            return gradient
+        if variable.path in self.transposed:
+            return gradient - tf.reduce_mean(gradient, (0, 1, 3), keepdims=True)
+        return gradient - tf.reduce_mean(tf.reshape(gradient, (-1, variable.shape[-1])), 0)
+
+    def apply(self, grads: Sequence[Tensor], trainable_variables: Sequence[keras.Variable] | None = None) -> None:
+        """Centralises the gradients, then takes Adam's step."""
+        variables = trainable_variables or self._trainable_variables
+        super().apply([self._centralized(*pair) for pair in zip(grads, variables, strict=True)], variables)
+
+    def get_config(self) -> dict[str, Any]:
+        """The arguments that rebuild this optimiser."""
+        return {**super().get_config(), "transposed": list(self.transposed)}
+
+
+def transposed_kernels(network: keras.Layer) -> list[str]:
+    """The paths of the transposed convolutions' kernels in a built network."""
+    return [layer.kernel.path for layer in sublayers(network) if output_axis(layer) != -1]

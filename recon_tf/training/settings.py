@@ -1,0 +1,40 @@
+"""The flags of the three train commands."""
+
+import dataclasses
+from pathlib import Path
+
+from data_prep.command import check_options, option
+
+SCHEDULES = ("paper", "decay")
+PRECISIONS = ("float32", "bfloat16", "float16")
+# These may change when a run is resumed: they say when to stop, or where things are.
+CHANGEABLE = ("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything that shapes a run besides its mask and data. Each model's recipe supplies the missing defaults."""
+
+    model: str = option("The model to train.", "")
+    data_dir: Path | None = option("Scans, or the output of prepare. Without it: the sample, on a short schedule.", None)
+    run_dir: Path | None = option("Where the run is kept and resumed; by default checkpoints/<model and mask>.", None)
+    epochs: int = option("Length of the schedule, in passes over the training slices.", 0, least=1)
+    max_steps: int | None = option("Stop at this step. The schedule is unchanged, so the run can go on later.", None, least=1)
+    max_minutes: float | None = option("Training time over all restarts. The decay schedule fits itself to it.", None, least=0.01)
+    batch_size: int = option("Slices or strips per step, over all replicas.", 0, least=1)
+    strip_rows: int = option("Train on strips of this many rows; 0 is whole slices.", 0, least=0)
+    learning_rate: float = option("Peak learning rate. A discriminator's keeps its ratio to it.", 0.0, least=0)
+    schedule: str = option("The paper's rate schedule, or warm-up and linear decay.", "", choices=SCHEDULES)
+    augment: bool = option("Augment the training slices.", True)
+    adversarial_weight: float = option("Weight of a GAN's adversarial loss; 0 skips the discriminator.", 1.0, least=0)
+    perceptual_weight: float = option("Weight of the papers' VGG16 loss; 0 skips it.", 0.0025, least=0)
+    discriminator_width: int = option("Channels of the discriminator's first layer.", 64, least=1)
+    vgg_weights: Path | None = option("model.safetensors of timm/vgg16.tv_in1k, for machines with no network.", None)
+    init_from: str | None = option("Start from the weights of a run folder or a shipped model.", None)
+    val_slices: int | None = option("Validate on this many slices, evenly spread; by default on all.", None, least=1)
+    precision: str = option("Precision of the networks' arithmetic in training.", "float32", choices=PRECISIONS)
+    tiny: bool = option("Use a miniature network, to try a pipeline in seconds.", False)
+    seed: int = option("Seed of the initial weights, the order of slices and the augmentation.", 0, least=0)
+
+    def __post_init__(self) -> None:
+        check_options(self)

@@ -1,0 +1,46 @@
+"""SARA-GAN's losses (equations 11 to 18), on `(slice, row, column, 1)` images in [0, 1].
+
+The paper writes half sums of squares but takes its weights from DAGAN, so the content terms are DAGAN's.
+"""
+
+from collections.abc import Callable
+
+from keras import ops
+
+from recon_tf.physics import Complex, Tensor, fft2c
+from recon_tf.pretrained import Vgg16
+
+PIXEL_WEIGHT, FREQUENCY_WEIGHT = 15.0, 0.1
+# The paper's 0.0025 was set for Caffe's VGG16, whose features are far larger than those of torchvision's.
+CAFFE_FEATURE_POWER = 1000.0
+_VGG_SIZE = 244
+
+
+def pixel_loss(result: Tensor, reference: Tensor) -> Tensor:
+    """Equation 14, as ||result - reference|| / ||reference|| per slice on the [-1, 1] scale."""
+    error, signal = (ops.sum(ops.square(x), axis=(1, 2, 3)) for x in (2 * (result - reference), 2 * reference - 1))
+    return ops.mean(ops.sqrt(error / signal + 1e-12))
+
+
+def frequency_loss(result: Tensor, reference: Tensor, size: int) -> Tensor:
+    """Equation 15: the mean squared difference of k-space magnitudes, for a `size` x `size` unnormalised FFT."""
+    ours, theirs = (fft2c(Complex.from_real(images[..., 0])).magnitude() for images in (result, reference))
+    return size**2 * ops.mean(ops.square(ours - theirs))
+
+
+def perceptual_loss(result: Tensor, reference: Tensor, size: int, vgg: Vgg16) -> Tensor:
+    """Equation 16: the mean squared difference after VGG16's fourth pooling, with whole slices resized to 244."""
+    shape = tuple(max(1, round(side * _VGG_SIZE / size)) for side in result.shape[1:3])
+
+    def features(images: Tensor) -> Tensor:
+        return ops.cast(vgg.pool(vgg(ops.image.resize(images, shape), blocks=4)[-1]), "float32")
+
+    return CAFFE_FEATURE_POWER * ops.mean(ops.square(features(result) - ops.stop_gradient(features(reference))))
+
+
+def relativistic_loss(favoured: Tensor, other: Tensor, mean: Callable[[Tensor], Tensor] = ops.mean) -> Tensor:
+    """Equations 11 to 13 on logits: low when each `favoured` logit is above the `other` ones' `mean`, and conversely.
+
+    The discriminator favours real images, and the generator its own.
+    """
+    return ops.mean(ops.softplus(mean(other) - favoured)) + ops.mean(ops.softplus(other - mean(favoured)))

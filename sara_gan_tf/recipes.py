@@ -1,0 +1,34 @@
+"""The models of the SARA-GAN paper."""
+
+from recon_tf.registry import Recipe
+from sara_gan_tf.generator import Generator
+from sara_gan_tf.learner import NoSpectralNormLearner, SaraGanLearner
+
+# Training scales each volume to a maximum of 1, which leaves a typical zero-filled slice at about half of that.
+_INPUT_PEAK = 0.5
+_PAPER = {"epochs": 30, "batch_size": 16, "learning_rate": 1e-4, "schedule": "paper"}
+_QUICK = {
+    "epochs": 3,
+    "max_minutes": 4,
+    "batch_size": 4,
+    "strip_rows": 32,
+    "learning_rate": 1e-3,
+    "schedule": "decay",
+    "discriminator_width": 8,
+}
+
+
+def _sara_gan(attention: bool = True, spectral: bool = True) -> Recipe:
+    parts = {"attention": attention, "spectral": spectral}
+    return Recipe(
+        network=Generator,
+        learner=SaraGanLearner if spectral else NoSpectralNormLearner,
+        config={"width": 64, "blocks": 7, **parts},
+        tiny={"width": 4, "blocks": 1, **parts},
+        defaults=_PAPER,
+        quick=_QUICK,
+        input_peak=_INPUT_PEAK,
+    )
+
+
+RECIPES = {"sara_gan": _sara_gan(), "ra_gan": _sara_gan(attention=False), "sara_gan_nosn": _sara_gan(spectral=False)}

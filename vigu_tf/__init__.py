@@ -1,0 +1,1 @@
+"""ViGU (Huang et al., 2023) and the methods it is compared with."""
