@@ -61,15 +61,14 @@ def _read_file(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]
 
 
 def _read_folder(folder: Path) -> list[ImageScan | KspaceScan]:
-    """Reads the DICOM files or pictures directly in `folder`, or else all the DICOM files below it."""
-    dicoms: list[Path] = []
-    stack = folder in find_scans(folder)
-    for formats in finding.walk(folder):
-        dicoms += [file for file, kind in formats.items() if kind == "dicom"]
-        if stack and dicoms:
-            break
-        if stack:
-            return [_module("pictures").read([file for file, kind in formats.items() if kind == "picture"])]
+    """Reads the DICOM series or pictures directly in `folder`, or else all the DICOM files below it."""
+    levels = finding.walk(folder)
+    here = next(levels)
+    dicoms, pictures = ([file for file, kind in here.items() if kind == wanted] for wanted in ("dicom", "picture"))
+    if not finding.share_a_series(dicoms):
+        dicoms += [file for formats in levels for file, kind in formats.items() if kind == "dicom"]
+    if not dicoms and pictures:
+        return [_module("pictures").read([file for file in pictures if not finding.has_pages(file)] or pictures)]
     if not dicoms:
         raise Refusal("is not a folder of DICOM files or a stack of PNG or TIFF pictures")
     with checks.reading(folder, "DICOM"):

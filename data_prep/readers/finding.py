@@ -85,10 +85,10 @@ def find_scans(folder: Path) -> list[Path]:
     stacks = []
     for formats in walk(Path(folder)):
         dicoms = [file for file, kind in formats.items() if kind == "dicom"]
-        scans += [dicoms[0].parent] if _share_a_series(dicoms) else dicoms
+        scans += [dicoms[0].parent] if share_a_series(dicoms) else dicoms
         pictures = []
         for file, kind in formats.items():
-            if kind == "picture" and not _has_pages(file):
+            if kind == "picture" and not has_pages(file):
                 pictures.append(file)
             elif kind != "dicom" and not any(sibling(file, end) for end in COMPANIONS.get(format_suffix(file), ())):
                 scans.append(file)
@@ -103,7 +103,8 @@ def find_scans(folder: Path) -> list[Path]:
     return sorted(scans)
 
 
-def _share_a_series(files: list[Path]) -> bool:
+def share_a_series(files: list[Path]) -> bool:
+    """Whether two of these DICOM files are different images of one series."""
     if len(files) < 2:
         return False
     from data_prep.readers import dicom_slices
@@ -113,7 +114,8 @@ def _share_a_series(files: list[Path]) -> bool:
     return any(instances.setdefault(series, instance) != instance for series, instance in identities)
 
 
-def _has_pages(file: Path) -> bool:
+def has_pages(file: Path) -> bool:
+    """Whether a picture is a stack by itself."""
     if format_suffix(file) == ".png":
         return False
     from data_prep.readers import pictures

@@ -46,7 +46,7 @@ def has_pages(path: Path) -> bool:
 
 
 def _pages(path: Path) -> list[np.ndarray]:
-    pages = []
+    pages: list[np.ndarray] = []
     try:
         with Image.open(path, formats=FORMATS) as picture:
             for page in ImageSequence.Iterator(picture):

@@ -1,0 +1,43 @@
+"""MATLAB files: v4 to v7 through SciPy, and v7.3, which is HDF5 with reversed axes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+import scipy.io
+
+from data_prep.readers import arrays, checks, hdf5
+from data_prep.readers.options import ReadOptions
+from data_prep.readers.stored import StoredArray
+from data_prep.scans import ImageScan, KspaceScan
+
+
+def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
+    """Reads one variable in MATLAB's own shape. A struct's fields go by `struct.field`."""
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            found = {name.replace("/", "."): dataset for name, dataset in hdf5.numeric_datasets(file).items()}
+            shapes = {name: dataset.shape[::-1] for name, dataset in found.items() if not name.startswith("#")}
+            name = arrays.choose_variable(shapes, options)
+            array = hdf5.stored(path, found[name], reverse=True)
+    else:
+        for _, shape, kind in scipy.io.whosmat(path, appendmat=False):
+            if 0 not in shape and kind != "sparse":
+                checks.check_loadable(shape)
+                checks.check_stored(int(np.prod(shape)), path.stat().st_size * checks.MAX_DEFLATE_RATIO)
+        content = scipy.io.loadmat(path, appendmat=False)
+        variables = dict(item for key, value in content.items() for item in _numeric(key, value))
+        name = arrays.choose_variable({key: value.shape for key, value in variables.items()}, options)
+        array = StoredArray.in_memory(path, variables[name])
+    return [arrays.read(array, options, variable=name)]
+
+
+def _numeric(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:
+    if not isinstance(value, np.ndarray) or name.startswith("__"):
+        return
+    if value.dtype.kind in "biufc":
+        yield name, value
+    elif value.dtype.names and value.size == 1:
+        for field in value.dtype.names:
+            yield from _numeric(f"{name}.{field}", value[field].item())
