@@ -1,0 +1,170 @@
+import h5py
+import nibabel
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+
+from data_prep.errors import InputError
+from data_prep.sampling import plain_reconstruction
+from data_prep.scans import ImageScan, placeholder_affine
+from data_prep.writers import check_output, nifti, output_paths, write_images
+from tests.data_prep.readers import samples
+from tests.data_prep.readers.samples import assert_close, assert_same_in_space, dcm2niix, read
+
+IMAGES = samples.phantom()
+BARE = ImageScan(images=IMAGES, affine=placeholder_affine((3, 1, 2)), placed=False)
+OBLIQUE = nibabel.affines.from_matvec(samples.OBLIQUE @ np.diag([1.5, 4, -2]), (5, -60, 7))
+NAMES = ["out.nii", "OUT.NII.GZ", "out.dcm", "out", "out.h5", "out.cfl", "out.NPY"]
+
+
+def rewrite(source, target, description="test"):
+    scan = read(source)
+    write_images(target, scan.images, scan, description)
+    return target
+
+
+def dicom_errors(folder):
+    report = samples.run("dciodvfy", sorted(folder.iterdir())[-1], check=False).stderr
+    assert "MRImage" in report
+    return [line for line in report.splitlines() if line.startswith("Error")]
+
+
+@pytest.fixture
+def series(tmp_path):
+    samples.write_dicom(tmp_path / "series", IMAGES, ScanningSequence=["SE", "IR"], SequenceVariant="SK")
+    return tmp_path / "series"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_format_reads_back_and_writes_only_what_it_lists(tmp_path, name):
+    write_images(tmp_path / name, IMAGES, BARE, "test")
+    assert set(tmp_path.iterdir()) == set(output_paths(tmp_path / name))
+    assert_close(read(tmp_path / name).images, IMAGES, 2e-5)
+
+
+@pytest.mark.parametrize("shape", [(9, 3, 7), (9, 3, 7, 1), (9, 3, 7, 2, 3), (9, 7)])
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_nifti_goes_back_on_its_own_grid_as_exact_floats(tmp_path, shape, kind):
+    original = kind(np.arange(np.prod(shape), dtype=np.int16).reshape(shape), OBLIQUE)
+    original.header["descrip"] = original.header["aux_file"] = b"Doe^Jane"
+    original.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"Doe^Jane"))
+    original.to_filename(tmp_path / "in.nii")
+    scan = read(tmp_path / "in.nii")
+    write_images(tmp_path / "out.nii", scan.images / 7, scan, "é" * 99)
+    result = nibabel.load(tmp_path / "out.nii")
+    assert type(result) is kind and result.get_data_dtype() == np.float32
+    np.testing.assert_array_equal(result.dataobj, original.get_fdata(dtype=np.float32) / 7)
+    np.testing.assert_array_equal(result.affine, nibabel.load(tmp_path / "in.nii").affine)
+    assert result.header["descrip"].item().decode() == "é" * 39
+    assert b"Jane" not in (tmp_path / "out.nii").read_bytes()
+
+
+def test_nifti_from_dicom_matches_dcm2niix(series, tmp_path):
+    ours = nibabel.load(rewrite(series, tmp_path / "out.nii.gz"))
+    assert_same_in_space(ours.get_fdata(), ours.affine, dcm2niix(series, tmp_path / "theirs"))
+    np.testing.assert_allclose(ours.get_qform(), ours.get_sform(), atol=1e-4)
+
+
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_dcm2niix_finds_our_dicom_where_the_volume_was(tmp_path, mirror):
+    original = nibabel.Nifti1Image(IMAGES.transpose(1, 0, 2) - 50, OBLIQUE @ np.diag([1, mirror, 1, 1]))
+    original.to_filename(tmp_path / "in.nii")
+    theirs = dcm2niix(rewrite(tmp_path / "in.nii", tmp_path / "out"), tmp_path / "theirs")
+    assert_same_in_space(theirs.get_fdata(), theirs.affine, original)
+    assert dicom_errors(tmp_path / "out") == []
+
+
+def test_left_and_right_stay_put(real_data, tmp_path):
+    path = real_data / "formats" / "nifti1_pair_LR.hdr"
+    through_dicom = dcm2niix(rewrite(path, tmp_path / "out"), tmp_path / "theirs")
+    for result in (nibabel.load(rewrite(path, tmp_path / "out.nii")), through_dicom):
+        assert_same_in_space(result.get_fdata(), result.affine, nibabel.load(path))
+
+
+def test_a_derived_series_is_new_but_in_the_same_study(series, tmp_path):
+    text = "cascade\\x\n=1+1 <b>ü</b> " * 80
+    ours = [pydicom.dcmread(path) for path in sorted(rewrite(series, tmp_path / "out.dcm", text).iterdir())]
+    sources = [pydicom.dcmread(path) for path in sorted(series.iterdir())]
+    for result, source in zip(ours, sources, strict=True):
+        assert all(result[key] == source[key] for key in ("StudyInstanceUID", "FrameOfReferenceUID", *samples.PATIENT))
+        assert result.ImageType[:2] == ["DERIVED", "SECONDARY"]
+        assert result.SourceImageSequence[0].ReferencedSOPInstanceUID == source.SOPInstanceUID
+        assert result.SeriesDescription.startswith("cascade/x =1+1 <b>ü</b>")
+    assert len({dataset.SOPInstanceUID for dataset in ours + sources}) == 6
+    assert len({dataset.SeriesInstanceUID for dataset in ours + sources}) == 2
+    assert dicom_errors(tmp_path / "out.dcm") == []
+
+
+@pytest.mark.parametrize(
+    "name", ["classic_philips_phantom", "classic_siemens_t1_sag", "enhanced_rle.dcm", "enhanced_siemens_epi.dcm"]
+)
+def test_dicom_from_real_dicom_is_valid(real_data, tmp_path, name):
+    assert dicom_errors(rewrite(real_data / "formats" / f"dicom_{name}", tmp_path / "out")) == []
+
+
+@pytest.mark.parametrize("name", ["out.nii", "out.h5", "out.cfl", "out.npy", "out.png"])
+def test_patient_details_reach_no_other_format(series, tmp_path, name):
+    content = b"".join(path.read_bytes() for path in output_paths(rewrite(series, tmp_path / name)))
+    assert not any(detail in content for detail in (b"ller^Zo", b"MRN-4711", b"19570312"))
+
+
+def test_mrd_becomes_valid_dicom_without_the_patient(tmp_path):
+    samples.write_mrd(tmp_path / "in.h5", samples.mrd_xml((48, 40, 1)), samples.readouts(samples.fft(IMAGES[:1])))
+    scan = read(tmp_path / "in.h5")
+    write_images(tmp_path / "out", plain_reconstruction(scan), scan, "test")
+    (dataset,) = map(pydicom.dcmread, (tmp_path / "out").iterdir())
+    assert_close(pydicom.pixels.apply_modality_lut(dataset.pixel_array, dataset), IMAGES[0], 1e-4)
+    assert not dataset.PatientName and not dataset.PatientID
+    assert "placeholders" in dataset.ImageComments
+    assert dicom_errors(tmp_path / "out") == []
+
+
+def test_unknown_geometry_is_marked_in_nifti(tmp_path):
+    write_images(tmp_path / "out.nii", IMAGES, BARE, "test")
+    header = nibabel.load(tmp_path / "out.nii").header
+    assert (header["sform_code"], header["qform_code"], header.get_zooms()) == (0, 0, (2, 1, 3))
+
+
+def test_fastmri_and_bart_read_our_arrays(tmp_path):
+    write_images(tmp_path / "out.h5", IMAGES, BARE, "test")
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["reconstruction"], IMAGES)
+    write_images(tmp_path / "out.cfl", IMAGES, BARE, "test")
+    samples.run("bart", "slice", 2, 1, tmp_path / "out", tmp_path / "second")
+    np.testing.assert_array_equal(samples.read_cfl(tmp_path / "second.cfl"), IMAGES[1])
+
+
+@pytest.mark.parametrize(("gain", "extrema"), [(1, (0, 255)), (1e-9, (0, 255)), (0, (0, 0))])
+def test_the_preview_tiles_slices_in_true_proportions(tmp_path, gain, extrema):
+    write_images(tmp_path / "out.png", gain * IMAGES, BARE, "test")
+    with Image.open(tmp_path / "out.png") as picture:
+        assert (picture.size, picture.getextrema()) == ((2 * 80, 2 * 48), extrema)
+
+
+def test_a_failed_write_leaves_the_old_output(tmp_path, monkeypatch):
+    def fill_the_disk(path, *_):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "out.nii").write_text("old")
+    monkeypatch.setattr(nifti, "write", fill_the_disk)
+    with pytest.raises(InputError, match="No space left"):
+        write_images(tmp_path / "out.nii", IMAGES, BARE, "test")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_an_earlier_series_is_replaced_never_another_folder(series, tmp_path):
+    for images in (IMAGES, IMAGES[:1]):
+        write_images(tmp_path / "out", images, BARE, "test")
+    assert len(list((tmp_path / "out").iterdir())) == 1
+    with pytest.raises(InputError, match="other files"):
+        write_images(series, IMAGES, BARE, "test")
+    assert len(list(series.iterdir())) == 3
+
+
+def test_bad_requests(tmp_path):
+    with pytest.raises(InputError, match=r"\.jpg.*\.nii\.gz"):
+        check_output(tmp_path / "out.jpg")
+    with pytest.raises(InputError, match="NaN"):
+        write_images(tmp_path / "out.npy", IMAGES * np.nan, BARE, "test")
