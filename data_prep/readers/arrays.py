@@ -43,6 +43,8 @@ def read(
     """Reads an array and logs how. `known` names the axes that the format defines, with "" for the others."""
     array, names, paired = prepare(array, options, known)
     layout = Inspection(array, names, options).layout()
+    if paired and not layout.is_kspace and not options.axes:
+        raise Refusal("its last axis may hold two slices, or real and imaginary parts: give --axes to say which")
     if paired and len(array.shape) == 4 and layout.dc_in_corner and not options.axes:
         layout = with_numpy_scale(array, layout)  # Calgary-Campinas single-channel.
     return to_scan(array, layout, variable)

@@ -138,18 +138,19 @@ class Inspection:
         if not axes:
             return
         if "coil" in self.names or not self.array.is_complex:
-            coils, slices = [], axes
+            shares = dict.fromkeys(axes, 1.0)
         else:
             shares = {axis: self._local_difference(axis, is_kspace) for axis in axes}
-            coils = [axis for axis in axes if shares[axis] < inference.COILS_BELOW]
-            slices = [axis for axis in axes if shares[axis] > inference.SLICES_ABOVE]
+        coils = [axis for axis in axes if shares[axis] < inference.COILS_BELOW]
+        slices = [axis for axis in axes if shares[axis] > inference.SLICES_ABOVE]
+        coils_may_lead = len(slices) > 1 or shares.get(0, np.nan) < shares.get(1, np.nan)
         stacked = "frame" if {"slice", "partition"} & set(self.names) else "slice"
         if len(axes) == 1 and (coils or slices):
             self.names[axes[0]] = "coil" if coils else stacked
         elif len(axes) == 2 and len(coils) == 1:
             for axis in axes:
                 self.names[axis] = "coil" if axis in coils else stacked
-        elif len(self.names) == 4 and self.plane == [2, 3] and stacked == "slice" and len(slices) < 2:
+        elif len(self.names) == 4 and self.plane == [2, 3] and stacked == "slice" and not coils_may_lead:
             self.names[:2] = "slice", "coil"  # This toolkit's own order, and fastMRI's.
         else:
             choices = iter(("slice", "coil", *["frame"] * len(axes)))

@@ -78,6 +78,9 @@ def test_real_and_imaginary_parts_on_an_axis(npy):
     scan = read(npy(np.stack([KSPACE.real, KSPACE.imag])), axes="complex,frame,coil,row,column")
     assert_close(scan.kspace[:], KSPACE)
     assert scan.frames == 3
+    two_slices = npy(IMAGES[:2].transpose(1, 2, 0))
+    assert "--axes" in refusal(two_slices)
+    assert_close(image_of(two_slices, axes="row,column,slice"), IMAGES[:2])
 
 
 def test_pickles_are_never_loaded(npy):
