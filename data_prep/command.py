@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import math
-import os
 import sys
 import time
 import typing
@@ -21,9 +20,12 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 _PACKAGES = ("__main__", "data_prep", "recon_tf", "sara_gan_tf", "vigu_tf")
 _LOG_EVERY_SECONDS = 30
+running = False  # whether this process is one of our commands
 
 
-def option(text: str, default: Any = dataclasses.MISSING, *, choices: Sequence[str] = (), least: float | None = None) -> Any:
+def option(
+    text: str, default: Any = dataclasses.MISSING, *, choices: Sequence[str] = (), least: float | None = None
+) -> Any:
     """A dataclass field that is also a flag. Without a default it is required."""
     return dataclasses.field(default=default, metadata={"help": text, "choices": choices, "least": least})
 
@@ -64,6 +66,8 @@ def _define(field: dataclasses.Field, values: flags.FlagValues) -> None:
 def _convert(field: dataclasses.Field, value: Any) -> Any:
     if value == "":
         raise InputError(f"--{field.name} is empty; give it a value or leave it out")
+    if isinstance(value, str) and value.splitlines() != [value]:
+        raise InputError(f"--{field.name} holds a line break")
     if Path in _kinds(field):
         return Path(value).expanduser()
     if field.metadata["choices"]:
@@ -117,7 +121,8 @@ def format_flags(values: Mapping[str, Any]) -> str:
 
 def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
     """Calls `main` with the given flags of each dataclass in `groups`, and reports bad input in one line."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    global running
+    running = True
     loggers = [logging.getLogger(name) for name in _PACKAGES]
     for logger in loggers:
         logger.addHandler(logging.StreamHandler(sys.stdout))

@@ -17,7 +17,7 @@ from data_prep.errors import InputError
 from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
 from data_prep.slice_set import Entry, SliceSet
-from data_prep.slicing import Slicing, cut_slices, holds_signal
+from data_prep.slicing import STORED, Slicing, cut_slices
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -34,14 +34,14 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when any slice or its split does, but not when the folder moves."""
+        """Changes when a scan or its split does, but not when the folder moves."""
         content = {name: [entry.digest for entry in split.entries] for name, split in self.splits.items()}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _measured_slices(scan: KspaceScan, path: Path) -> tuple[list[int], Iterator[np.ndarray]]:
+def _measured_slices(scan: KspaceScan, path: Path, slicing: Slicing) -> tuple[list[int], Iterator[np.ndarray]]:
     images = sampling.plain_reconstruction(scan)
-    positions = np.flatnonzero(holds_signal(images)).tolist()
+    positions = slicing.choose(images).tolist()
 
     def slices() -> Iterator[np.ndarray]:
         peak = images.max()
@@ -55,31 +55,40 @@ def _measured_slices(scan: KspaceScan, path: Path) -> tuple[list[int], Iterator[
 
 
 def _store(slices: Iterable[np.ndarray], file: IO[bytes], entry: Entry) -> Entry:
-    """Appends `slices` to `file` and fills in the entry's offset and digest."""
-    offset, digest = file.tell(), hashlib.sha256()
+    """Appends `slices` to `file` and fills in the entry's offset."""
+    entry = dataclasses.replace(entry, offset=file.tell())
     for one in slices:
-        content = one.astype(entry.dtype).tobytes()
-        digest.update(content)
-        file.write(content)
-    return dataclasses.replace(entry, offset=offset, digest=digest.hexdigest()[:16])
+        file.write(one.astype(entry.dtype).tobytes())
+    return entry
 
 
-def _cut(path: Path, root: Path, file: IO[bytes], slicing: Slicing, options: ReadOptions, training: bool) -> list[Entry]:
+def _digest(scan: ImageScan | KspaceScan) -> str:
+    """Identifies a scan by its samples, however it is later cut."""
+    middle = 0 if isinstance(scan, ImageScan) else scan.kspace.shape[0] // 2
+    samples = scan.images if isinstance(scan, ImageScan) else scan.kspace[middle : middle + 1]
+    return hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()[:16]
+
+
+def _cut(
+    path: Path, root: Path, file: IO[bytes], slicing: Slicing, options: ReadOptions, training: bool
+) -> list[Entry]:
     entries = []
     for scan in readers.read_scans(path, options):
         relative = path.relative_to(root) if path != root else Path(path.name)
         name = relative.with_name(readers.scan_stem(path)).as_posix()
         person = splits.bids_subject(relative) or scan.person or splits.person_from_name(name)
-        if scan.person and scan.label:  # DICOM folders are often named after their patient
-            name = scan.person
+        digest = _digest(scan)
+        if scan.person and isinstance(scan, ImageScan):  # DICOM files and folders are often named after their patient
+            name = f"{scan.person}/{digest[:6]}"
         name += f"/{scan.label}" if scan.label else ""
         if isinstance(scan, ImageScan):
             size = [slicing.size] * 2
             for stack in cut_slices(scan, slicing, training):
-                entries.append(_store(stack.images, file, Entry(name, person, stack.plane, stack.positions, size, size)))
+                entry = Entry(name, person, digest, stack.plane, stack.positions, size, size)
+                entries.append(_store(stack.images, file, entry))
         else:
-            positions, slices = _measured_slices(scan, path)
-            entry = Entry(name, person, "stored", positions, [*scan.kspace.shape[1:]], [*scan.image_shape])
+            positions, slices = _measured_slices(scan, path, slicing)
+            entry = Entry(name, person, digest, STORED, positions, [*scan.kspace.shape[1:]], [*scan.image_shape])
             entries += [_store(slices, file, entry)] if positions else []
     if not entries:
         log.warning("%s holds only empty slices and is left out", path)
@@ -113,13 +122,15 @@ def _cut_folder(
     named = splits.split_folders(folder)
     if named:
         if missing := [split for split in wanted if split not in named]:
-            raise InputError(f"{folder} has split folders but no {missing[0]}/; add it, or keep all scans in one folder")
+            raise InputError(
+                f"{folder} has split folders but no {missing[0]}/; add it, or keep all scans in one folder"
+            )
         by_split = {split: cut(named[split], split == "train") for split in wanted}
     elif len(wanted) == 1:
         by_split = {wanted[0]: cut(folder, False)}
     else:
         entries = cut(folder, True)
-        assigned = splits.assign_people((entry.person for entry in entries), wanted)
+        assigned = splits.assign_people((entry.person for entry in entries), slicing.val_percent, slicing.test_percent)
         by_split = {split: [entry for entry in entries if assigned[entry.person] == split] for split in wanted}
         for split in set(wanted) - {"train"}:
             in_plane = {entry.name for entry in by_split[split] if entry.plane == slicing.plane}
@@ -140,7 +151,9 @@ def _open_prepared(folder: Path, wanted: tuple[str, ...], asked: dict[str, objec
         raise InputError(f"{folder / INDEX_NAME} is damaged ({error!r}); run prepare again") from error
     for name, value in asked.items():
         if getattr(slicing, name) != value:
-            raise InputError(f"{folder} was prepared with --{name}={getattr(slicing, name)}; prepare again to change it")
+            raise InputError(
+                f"{folder} was prepared with --{name}={getattr(slicing, name)}; prepare again to change it"
+            )
     ends = [e.offset + len(e.positions) * e.slice_bytes for entries in by_split.values() for e in entries]
     if (folder / SLICES_NAME).stat().st_size < max(ends):
         raise InputError(f"{folder / SLICES_NAME} is truncated; run prepare again")
@@ -157,12 +170,15 @@ def _check_folder(folder: Path) -> None:
 
 
 def open_dataset(
-    folder: Path | None, wanted: tuple[str, ...] = splits.SPLITS, slicing: dict | None = None, reading: dict | None = None
+    folder: Path | None,
+    wanted: tuple[str, ...] = splits.SPLITS,
+    slicing: dict | None = None,
+    reading: dict | None = None,
 ) -> Dataset:
     """Opens the `wanted` splits of a data folder, or of the embedded sample if `folder` is None.
 
     A folder with no split sub-folders is split by person, unless only one split is wanted: that gets every scan.
-    `slicing` and `reading` hold fields of `Slicing` and `ReadOptions`. Slices stay on disk, in a nameless temporary file.
+    `slicing` and `reading` hold fields of `Slicing` and `ReadOptions`. Slices stay in a nameless temporary file.
     """
     folder = Path(folder or SAMPLE)
     _check_folder(folder)

@@ -1,4 +1,6 @@
-"""The centred, orthonormal Fourier transform on NumPy arrays."""
+"""The centred, orthonormal Fourier transform and coil combination, on NumPy arrays."""
+
+from typing import Any
 
 import numpy as np
 import scipy.fft
@@ -24,10 +26,21 @@ def rss(coil_images: np.ndarray) -> np.ndarray:
 def center_fit(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Crops or zero-pads the last axes to `shape`, keeping index `n // 2` at the centre."""
     fitted = np.zeros(array.shape[: -len(shape)] + tuple(shape), array.dtype)
-    source, target = [], []
+    source: list[Any] = [...]
+    target: list[Any] = [...]
     for old, new in zip(array.shape[-len(shape) :], shape, strict=True):
         size = min(old, new)
         source.append(slice(old // 2 - size // 2, old // 2 - size // 2 + size))
         target.append(slice(new // 2 - size // 2, new // 2 - size // 2 + size))
-    fitted[(..., *target)] = array[(..., *source)]
+    fitted[tuple(target)] = array[tuple(source)]
     return fitted
+
+
+def compress_coils(kspace: np.ndarray, count: int) -> np.ndarray:
+    """Each slice's `count` strongest principal components across coils; unchanged if there are no more coils."""
+    if kspace.shape[1] <= count:
+        return kspace
+    flat = kspace.reshape(*kspace.shape[:2], -1)
+    unit = flat / np.maximum(np.abs(flat).max(axis=(1, 2), keepdims=True), np.finfo(np.float32).tiny)
+    _, vectors = np.linalg.eigh(unit @ unit.conj().swapaxes(1, 2))
+    return (vectors[..., -count:].conj().swapaxes(1, 2) @ flat).reshape(len(kspace), count, *kspace.shape[2:])

@@ -78,18 +78,23 @@ def _gauss2d(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _poisson(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A Gaussian density with a full square centre, dithered with blue noise so that samples keep apart."""
+    """A Gaussian density with a full square centre, sampled so that the points keep apart."""
     from scipy import ndimage
 
     half = min(15, 0.25 * _FIT_SIZE * math.sqrt(count / math.prod(shape)))
     center = np.maximum.outer(_fit_radius(shape[0]), _fit_radius(shape[1])) <= half
     squared = np.where(center, 0, _fit_radius(*shape) ** 2 / 2)
     sigma = _solve(lambda sigma: np.exp(-squared / sigma**2).sum(), count, 0, 2000)
-    noise = rng.random(shape)
-    for _ in range(8):
-        order = np.argsort(noise - ndimage.gaussian_filter(noise, 1.2, mode="wrap"), axis=None)
-        noise.flat[order] = (np.arange(noise.size) + 0.5) / noise.size
-    return _draw(np.exp(-squared / sigma**2), noise, count)
+    density, mask = np.exp(-squared / sigma**2), center
+    noise = 0.05 * rng.random(shape)
+    while (missing := count - mask.sum()) > 0:  # fill the deepest gaps, never two neighbours at once
+        surplus = ndimage.gaussian_filter(mask - density, 1.5)
+        crowding = surplus / (density + 1e-3) + noise
+        crowding[mask] = np.inf
+        gaps = np.flatnonzero(~mask & (crowding == ndimage.minimum_filter(crowding, 5)))
+        order = np.argsort(surplus.flat[gaps])
+        mask.flat[gaps[order[: min(missing, max(1, len(gaps) // 2), count // 40 + 1)]]] = True
+    return _keep_lowest(~mask, count)
 
 
 def _radial(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -101,16 +106,19 @@ def _radial(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
         step = np.pi / math.ceil(lines)
         return np.round(radius * np.abs(np.sin((angle + step / 2) % step - step / 2)), 6)
 
-    lines = _solve(lambda lines: np.sum(distance(lines) <= 0.545), count, 0, 3 * max(shape), steps=14)
-    return _keep_lowest(distance(lines), count)
+    def covered(lines: float) -> float:
+        return float(np.sum(distance(lines) <= 0.53))
+
+    enough = math.ceil(_solve(covered, count, 0, 3 * max(shape), steps=14))
+    return _keep_lowest(distance(min(enough, max(1, enough - 1), key=lambda lines: abs(covered(lines) - count))), count)
 
 
 def _spiral(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
     """One arm whose radius grows as the fourth power of its angle, continued to the corners."""
 
     def missed(turns: float) -> np.ndarray:
-        # Even steps in (t / turns) ** 5 are even steps along the arm.
-        along = np.linspace(0, 2 ** (5 / 8), math.ceil(1.1 * turns * max(shape)) + 2) ** 0.2
+        turns = math.ceil(turns)
+        along = np.linspace(0, 2 ** (1 / 8), 8 * turns * max(shape))
         row = np.rint(along**4 * np.cos(2 * np.pi * turns * along) * shape[0] / 2).astype(int) + shape[0] // 2
         column = np.rint(along**4 * np.sin(2 * np.pi * turns * along) * shape[1] / 2).astype(int) + shape[1] // 2
         inside = (row >= 0) & (row < shape[0]) & (column >= 0) & (column < shape[1])

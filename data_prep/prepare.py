@@ -29,5 +29,7 @@ def main(paths: dict, slicing: dict, reading: dict) -> None:
     log.info("Wrote %s", paths["output"])
 
 
+FLAGS = (Paths, Slicing, ReadOptions)
+
 if __name__ == "__main__":
-    command.run(__doc__, main, Paths, Slicing, ReadOptions)
+    command.run(__doc__, main, *FLAGS)

@@ -15,21 +15,21 @@ class Entry:
     """The slices of one scan in one plane.
 
     Attributes:
+        digest: Identifies the scan by its samples.
         positions: Each slice's index in its volume.
         shape: One slice's: float32 `(row, column)` for an image, complex64 `(coil, row, column)` for k-space.
         image_shape: What a reconstruction is cropped to.
         offset: Where the first slice starts in the file, in bytes.
-        digest: Identifies the samples.
     """
 
     name: str
     person: str
+    digest: str
     plane: str
     positions: list[int]
     shape: list[int]
     image_shape: list[int]
     offset: int = 0
-    digest: str = ""
 
     @property
     def measured(self) -> bool:

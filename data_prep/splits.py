@@ -13,7 +13,6 @@ _FOLDER_NAMES = {
     "val": r"(.*[_-])?val(id|idation)?",
     "test": r"(.*[_-])?test(ing)?",
 }
-_HELD_OUT_SHARE = 0.15
 
 
 def split_folders(folder: Path) -> dict[str, Path]:
@@ -22,7 +21,9 @@ def split_folders(folder: Path) -> dict[str, Path]:
     for child in sorted(child for child in folder.iterdir() if child.is_dir() and not child.name.startswith(".")):
         for split, pattern in _FOLDER_NAMES.items():
             if re.fullmatch(pattern, child.name, re.IGNORECASE) and found.setdefault(split, child) != child:
-                raise InputError(f"{folder}: both {found[split].name} and {child.name} name the {split} split; keep one")
+                raise InputError(
+                    f"{folder}: both {found[split].name} and {child.name} name the {split} split; keep one"
+                )
     return found
 
 
@@ -37,14 +38,13 @@ def person_from_name(name: str) -> str:
     return name.split("/")[0].lower()
 
 
-def assign_people(people: Iterable[str], wanted: tuple[str, ...]) -> dict[str, str]:
-    """Gives each split of `wanted` but `train` 15% of the people, in an order fixed by their names alone."""
+def assign_people(people: Iterable[str], val_percent: float, test_percent: float) -> dict[str, str]:
+    """Each person's split, in an order fixed by their names alone. Every split gets someone."""
     order = sorted(set(people), key=lambda person: hashlib.sha256(person.encode()).digest())
-    if len(order) < len(wanted):
+    val, test = (max(1, round(percent / 100 * len(order))) for percent in (val_percent, test_percent))
+    if val + test >= len(order):
         raise InputError(
-            f"the data holds {len(order)} {'person' if len(order) == 1 else 'people'}, too few to split into "
-            f"{', '.join(wanted)} by person; add scans of other people"
+            f"the data holds {len(order)} {'person' if len(order) == 1 else 'people'}, too few to keep {val} for "
+            f"validation and {test} for testing apart from training; add scans of other people"
         )
-    count = max(1, round(_HELD_OUT_SHARE * len(order)))
-    held_out = [split for split in wanted if split != "train" for _ in range(count)]
-    return {person: held_out[rank] if rank < len(held_out) else "train" for rank, person in enumerate(order)}
+    return dict(zip(order, ["val"] * val + ["test"] * test + ["train"] * (len(order) - val - test), strict=True))

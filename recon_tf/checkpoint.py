@@ -16,6 +16,7 @@ from data_prep.errors import InputError
 
 FORMAT_VERSION = 1
 RECORD, BEST, STATE, HISTORY = "run.json", "best.safetensors", "state.safetensors", "history.csv"
+MASK = "mask.npy"
 PRETRAINED = Path(checkpoints.__file__).parent / "pretrained"
 _REQUIRED = ("format_version", "model", "network", "input_peak", "real_images", "mask")
 
@@ -48,6 +49,11 @@ def read_record(folder: Path) -> dict[str, Any]:
     if newer:
         raise InputError(f"{folder} was written by a newer release (format {version}); upgrade sara-vigu")
     return record
+
+
+def trained_mask(folder: Path) -> np.ndarray:
+    """The boolean mask that a run was trained with, if it had one."""
+    return np.load(folder / MASK)
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]) -> None:

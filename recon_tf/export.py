@@ -7,7 +7,7 @@ from pathlib import Path
 from data_prep import command, files
 from data_prep.command import option
 from recon_tf.exporting import FORMATS, export_model
-from recon_tf.reconstructor import load_trained
+from recon_tf.trained import load_trained
 
 log = logging.getLogger(__name__)
 
@@ -29,5 +29,7 @@ def main(flags: dict) -> None:
     log.info("Wrote %s; it agrees with the model.", options.output)
 
 
+FLAGS = (Options,)
+
 if __name__ == "__main__":
-    command.run(__doc__, main, Options)
+    command.run(__doc__, main, *FLAGS)

@@ -9,13 +9,13 @@ from data_prep import files
 from data_prep.errors import InputError
 from data_prep.fourier import fftc
 from data_prep.masks import make_mask
-from recon_tf.reconstructor import NetworkReconstructor
+from recon_tf.trained import Trained
 
 Runner = Callable[[list[np.ndarray]], np.ndarray]
 _TOLERANCE = 1e-4  # of the image's peak
 
 
-def _saved_model(model: NetworkReconstructor, folder: Path) -> Runner:
+def _saved_model(model: Trained, folder: Path) -> Runner:
     import tensorflow as tf
 
     from recon_tf import serving
@@ -34,7 +34,7 @@ def _saved_model(model: NetworkReconstructor, folder: Path) -> Runner:
 FORMATS = {"saved_model": _saved_model}
 
 
-def _check(model: NetworkReconstructor, run: Runner) -> None:
+def _check(model: Trained, run: Runner) -> None:
     from skimage.data import shepp_logan_phantom
 
     image = shepp_logan_phantom()[::4, 20:380:4].astype(np.float32)
@@ -47,7 +47,7 @@ def _check(model: NetworkReconstructor, run: Runner) -> None:
         raise InputError(f"the export differs from the model by {error:.2g} of the peak, so nothing was written")
 
 
-def export_model(model: NetworkReconstructor, folder: Path, kind: str = "saved_model") -> None:
+def export_model(model: Trained, folder: Path, kind: str = "saved_model") -> None:
     """Writes `model` into `folder`, replacing what is there."""
     with files.staged(folder) as scratch:
         _check(model, FORMATS[kind](model, scratch))

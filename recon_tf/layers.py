@@ -20,6 +20,11 @@ def leaky_relu(x: Tensor) -> Tensor:
     return ops.leaky_relu(x, LEAKY_SLOPE)
 
 
+def gelu(x: Tensor) -> Tensor:
+    """The exact GELU."""
+    return ops.gelu(x, approximate=False)
+
+
 def pad_to_multiple(images: Tensor, multiple: int, mode: str = "constant") -> Tensor:
     """Pads after the last row and column, up to a multiple of `multiple`."""
     _, rows, columns, _ = ops.shape(images)
@@ -30,6 +35,23 @@ def crop_like(images: Tensor, like: Tensor) -> Tensor:
     """Undoes `pad_to_multiple`."""
     _, rows, columns, _ = ops.shape(like)
     return images[:, :rows, :columns]
+
+
+class Composite(layers.Layer):
+    """A layer made of other layers, which the first call builds. Keras would trace each level of nesting to do so."""
+
+    def build(self, shape: Any) -> None:
+        """Makes nothing of its own."""
+
+
+class Network(keras.Model):
+    """A model made of other layers. Its input stays float32 under mixed precision."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+
+    def build(self, shape: Any) -> None:
+        """Makes nothing of its own; see `Composite`."""
 
 
 def output_axis(layer: layers.Layer) -> int:

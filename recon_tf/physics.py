@@ -7,6 +7,7 @@ orthonormal; images and masks keep the coil axis, with length 1.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from keras import ops
 
 Tensor = Any
@@ -30,6 +31,15 @@ class Complex(NamedTuple):
     def from_real(cls, real: Tensor) -> "Complex":
         """With a zero imaginary part."""
         return cls(real, ops.zeros_like(real))
+
+    @classmethod
+    def from_array(cls, array: np.ndarray) -> "Complex":
+        """From a NumPy array."""
+        return cls(array.real.astype(np.float32), array.imag.astype(np.float32))
+
+    def to_array(self) -> np.ndarray:
+        """As a complex NumPy array."""
+        return ops.convert_to_numpy(self.real) + 1j * ops.convert_to_numpy(self.imag)
 
     def apply(self, function: Any) -> "Complex":
         """A real-linear `function` of both parts."""
@@ -118,32 +128,34 @@ def mirrored(mask: Tensor) -> Tensor:
     return _shift(ops.roll(ops.flip(_shift(mask, -1), PLANE), (1, 1), PLANE), 1)
 
 
-def frequency_radius(like: Tensor) -> Tensor:
-    """Each sample's distance from the centre of k-space, in cycles per pixel: `(row, column)`."""
+def _frequencies(like: Tensor) -> tuple[Tensor, Tensor]:
+    """The centred frequencies of the rows, `(row, 1)`, and of the columns, `(1, column)`, in cycles per pixel."""
     row, column = (
         ops.cast(ops.arange(size) - size // 2, "float32") / ops.cast(size, "float32") for size in ops.shape(like)[-2:]
     )
-    return ops.sqrt(ops.square(row)[:, None] + ops.square(column)[None, :])
+    return row[:, None], column[None, :]
 
 
-def calibration_window(mask: Tensor) -> Tensor:
+def _calibration_window(mask: Tensor) -> Tensor:
     """A Hann window over the largest fully sampled disc at the centre of k-space, within limits."""
-    radius = frequency_radius(mask)
+    radius = ops.sqrt(Complex(*_frequencies(mask)).power())
     nearest_gap = ops.min(radius + mask, axis=PLANE, keepdims=True)
     least = _CALIBRATION_SAMPLES / ops.cast(ops.shape(mask)[-1], "float32")
     reach = ops.maximum(ops.minimum(nearest_gap, _CALIBRATION_SHARE), least)
     return ops.square(ops.cos(math.pi / 2 * ops.minimum(radius / reach, 1.0)))
 
 
-def unit_maps(smooth_coil_images: Complex) -> Complex:
-    """Coil maps whose squares sum to 1. They carry the object's smooth phase, also for one coil."""
-    offset = Complex(smooth_coil_images.real + 1e-7, smooth_coil_images.imag)
+def coil_maps(kspace: Complex, mask: Tensor) -> Complex:
+    """Maps from the centre of k-space of about unit size. Their squares sum to 1, and they carry the smooth phase."""
+    smooth = ifft2c(kspace.scaled(_calibration_window(mask)))
+    offset = Complex(smooth.real + 1e-7, smooth.imag)
     return offset.scaled(1 / rss(offset))
 
 
 def outer_level(kspace: Complex, mask: Tensor) -> Tensor:
     """The r.m.s. of the outermost measured samples, `(slice, 1, 1, 1)`: an upper estimate of the noise per coil."""
-    weight = mask * (ops.power(2 * frequency_radius(mask), 6) + 1e-12)
+    row, column = _frequencies(mask)
+    weight = mask * (ops.square(ops.square(4 * row * column)) + 1e-16)  # off the axes, where edges put their energy
     power = ops.mean(kspace.power(), axis=1, keepdims=True)
     total = ops.sum(weight, axis=PLANE, keepdims=True)
     return ops.sqrt(ops.sum(weight * power, axis=PLANE, keepdims=True) / (total + _TINY))

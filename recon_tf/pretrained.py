@@ -1,4 +1,4 @@
-"""Networks trained on ImageNet, whose features the losses and FID use."""
+"""Weights trained on ImageNet, and the VGG16 features that the papers' losses use."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from data_prep.errors import InputError
 from recon_tf.checkpoint import open_arrays
 from recon_tf.physics import Tensor
 
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _FILE = "model.safetensors"
 VGG16 = "timm/vgg16.tv_in1k"
 # torchvision's layer numbers, block by block
@@ -33,7 +33,7 @@ def fetch(repository: str, flag: str) -> Path:
         ) from error
 
 
-def imagenet_input(images: Tensor) -> Tensor:
+def _imagenet_input(images: Tensor) -> Tensor:
     """Grey `(slice, row, column, 1)` images in [0, 1] to torchvision's three normalised channels."""
     return (images - _MEAN) / _DEVIATION
 
@@ -61,7 +61,7 @@ class Vgg16:
         """The last convolution of each of the first `blocks` blocks, before its ReLU, for grey images in [0, 1]."""
         taps: list[Tensor] = []
         for block in self._blocks[:blocks]:
-            x = self.pool(taps[-1]) if taps else ops.cast(imagenet_input(images), self.dtype)
+            x = self.pool(taps[-1]) if taps else ops.cast(_imagenet_input(images), self.dtype)
             for depth, (kernel, bias) in enumerate(block):
                 x = ops.add(ops.conv(ops.relu(x) if depth else x, kernel, padding="same"), bias)
             taps.append(x)

@@ -1,20 +1,17 @@
 """One interface for zero-filling, compressed sensing and every network."""
 
 import abc
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from data_prep.errors import InputError
 from data_prep.fourier import ifftc, rss
-from data_prep.mask_source import mask_digest
-from recon_tf import checkpoint
 from recon_tf.startup import import_tensorflow
 
-ZERO_FILLED = "zero_filled"
+ZERO_FILLED, L1_WAVELET = "zero_filled", "l1_wavelet"
 _BATCH_SAMPLES = 4 * 256 * 256
+_ASYMMETRY = 0.01
 
 
 def zero_filled(kspace: np.ndarray) -> np.ndarray:
@@ -25,6 +22,16 @@ def zero_filled(kspace: np.ndarray) -> np.ndarray:
 def as_pairs(kspace: np.ndarray) -> np.ndarray:
     """Complex values as float32 with a last axis of (real, imaginary)."""
     return np.ascontiguousarray(kspace, np.complex64)[..., None].view(np.float32)
+
+
+def is_real_image(kspace: np.ndarray, mask: np.ndarray) -> bool:
+    """Whether masked k-space is one coil's and conjugate-symmetric, as when simulated from magnitude images."""
+    if kspace.shape[1] > 1:
+        return False
+    rows, columns = ((2 * (size // 2) - np.arange(size)) % size for size in mask.shape)
+    paired = mask & mask[rows][:, columns]
+    samples, twins = kspace[..., paired], kspace[..., rows[:, None], columns][..., paired].conj()
+    return bool(np.abs(samples - twins).sum() <= _ASYMMETRY * np.abs(samples).sum())
 
 
 def _checked(kspace: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,6 +56,10 @@ class Reconstructor(abc.ABC):
         """How this mask and kind of k-space differ from what the model was trained for."""
         return []
 
+    def cost(self) -> dict[str, float]:
+        """A network's `parameters`, and its `gmacs` for one 256x256 slice."""
+        return {}
+
     def reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """Magnitudes in the input's units, float32 `(slice, row, column)`.
 
@@ -66,6 +77,17 @@ class Reconstructor(abc.ABC):
             images[start : start + step] = zero_filled(batch) if mask.all() else self._reconstruct(batch, mask)
         return images
 
+    def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The model's own complex coil images, from masked k-space: what it predicts that the scanner saw.
+
+        A model that gives only magnitudes borrows the phase and coil weights of the zero-filled images.
+        """
+        images = self.reconstruct(kspace, mask)[:, None]
+        if is_real_image(kspace, mask):
+            return images.astype(np.complex64)
+        coils = ifftc(kspace)
+        return images * coils / np.maximum(rss(coils), np.finfo(np.float32).tiny)[:, None]
+
     @abc.abstractmethod
     def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """As `reconstruct`, for one small, checked and masked batch."""
@@ -77,47 +99,20 @@ class ZeroFilled(Reconstructor):
     def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return zero_filled(kspace)
 
-
-class NetworkReconstructor(Reconstructor):
-    """A trained network. `frozen` is faster, but does not follow later changes to the weights."""
-
-    def __init__(self, network: Any, record: dict[str, Any], frozen: bool = True) -> None:
-        from recon_tf import serving
-
-        self.network, self.record = network, record
-        self._takes_kspace = record["input_peak"] is None
-        self._serve: Callable[..., Any] = serving.trace(network, record["input_peak"], frozen)
-
-    def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
-        """How this mask and kind of k-space differ from what the model was trained for."""
-        found, trained = [], self.record["mask"]
-        if trained and trained["digest"] != mask_digest(mask):
-            size = "x".join(map(str, trained["shape"]))
-            found.append(f"was trained for one {size} mask ({trained['name']}); this one differs, so expect worse images")
-        if measured and self.record["real_images"]:
-            found.append("was trained on real-valued images, with no phase or coils; use cascade for measured k-space")
-        return found
-
-    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
-        """The arrays that this model's export takes, for masked k-space."""
-        return [as_pairs(kspace), mask.astype(np.float32)] if self._takes_kspace else [zero_filled(kspace)[..., None]]
-
-    def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return np.asarray(self._serve(*self.served_inputs(kspace, mask)))[..., 0]
-
-
-def load_trained(model: str | Path) -> NetworkReconstructor:
-    """Loads a run folder or a shipped model by name."""
-    folder = checkpoint.find_model(model)
-    record = checkpoint.read_record(folder)
-    import_tensorflow()
-    from recon_tf import serving
-
-    loaded = NetworkReconstructor(serving.load_network(folder), record)
-    loaded.folder = folder
-    return loaded
+    def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The zero-filled coil images."""
+        return ifftc(kspace)
 
 
 def load(model: str | Path = "cascade") -> Reconstructor:
-    """Loads a run folder, a shipped model by name, or `zero_filled`."""
-    return ZeroFilled() if model == ZERO_FILLED else load_trained(model)
+    """Loads a run folder, a shipped model by name, `l1_wavelet` or `zero_filled`."""
+    if model == ZERO_FILLED:
+        return ZeroFilled()
+    if model == L1_WAVELET:
+        import_tensorflow()
+        from recon_tf.compressed_sensing import L1Wavelet
+
+        return L1Wavelet()
+    from recon_tf.trained import load_trained
+
+    return load_trained(model)

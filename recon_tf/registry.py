@@ -9,11 +9,9 @@ from data_prep.errors import InputError
 from recon_tf.startup import import_tensorflow
 
 MODELS = {
-    "sara_gan": "sara_gan_tf.recipes",
-    "ra_gan": "sara_gan_tf.recipes",
-    "sara_gan_nosn": "sara_gan_tf.recipes",
-    "cascade": "recon_tf.cascade.recipes",
-    "cascade_magnitude": "recon_tf.cascade.recipes",
+    **dict.fromkeys(("sara_gan", "ra_gan", "sara_gan_nosn", "dagan", "dawgan", "dawgan_gp"), "sara_gan_tf.recipes"),
+    **dict.fromkeys(("vigu4", "vigu2", "vigu4_gan", "vigu2_gan", "swinmr", "npidd_gan"), "vigu_tf.recipes"),
+    **dict.fromkeys(("cascade", "cascade_magnitude"), "recon_tf.cascade.recipes"),
 }
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import keras
-from keras import layers, ops
+from keras import ops
 
-from recon_tf.layers import Unit, conv, crop_like, pad_to_multiple, prelu
+from recon_tf.layers import Composite, Network, Unit, conv, crop_like, pad_to_multiple, prelu
 from recon_tf.physics import Tensor
 from sara_gan_tf.attention import SelfAttention
 
@@ -17,7 +17,7 @@ def _unit(name: str, filters: int, size: int, stride: int, spectral: bool, **kwa
     return Unit(linear, name, norm=norm, spectral=spectral, **kwargs)
 
 
-class ResidualBlock(layers.Layer):
+class ResidualBlock(Composite):
     """Two 3x3 convolutions, added to their input."""
 
     def __init__(self, width: int, spectral: bool, name: str) -> None:
@@ -35,7 +35,7 @@ def refine(images: Tensor, change: Tensor) -> Tensor:
     return ops.clip(images + ops.cast(crop_like(change, images), "float32") / 2, 0.0, 1.0)
 
 
-class Generator(keras.Model):
+class Generator(Network):
     """Three steps down, residual blocks, self-attention and three steps up, with skips.
 
     A learned gain on the output starts at zero. It is our addition: spectral normalisation would cancel a small
@@ -43,13 +43,15 @@ class Generator(keras.Model):
     """
 
     def __init__(self, width: int = 64, blocks: int = 7, attention: bool = True, spectral: bool = True) -> None:
-        super().__init__(name="generator", autocast=False)
+        super().__init__("generator")
         self.down = [
             _unit(f"down{n + 1}", width * 2**n, 4, 2, spectral, norm=n > 0, activation=prelu()) for n in range(3)
         ]
         self.blocks = [ResidualBlock(4 * width, spectral, f"block{n + 1}") for n in range(blocks)]
         self.attention = SelfAttention(4 * width, spectral) if attention else None
-        self.up = [_unit(f"up{n}", width * (3 - n), 4, 2, spectral, transposed=True, activation=prelu()) for n in (1, 2)]
+        self.up = [
+            _unit(f"up{n}", width * (3 - n), 4, 2, spectral, transposed=True, activation=prelu()) for n in (1, 2)
+        ]
         self.last = _unit("up3", 1, 4, 2, spectral, norm=False, transposed=True)
 
     def build(self, shape: Any) -> None:

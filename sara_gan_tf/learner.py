@@ -3,28 +3,18 @@
 import keras
 import numpy as np
 
+from recon_tf.discriminator import Discriminator
 from recon_tf.physics import Tensor, undersample
 from recon_tf.training.image_learner import DISCRIMINATOR, ImageLearner
 from recon_tf.training.learner import Batch, Losses
 from recon_tf.training.optimizers import CentralizedAdam, transposed_kernels
 from sara_gan_tf import augment, losses
-from sara_gan_tf.discriminator import Discriminator
 
 
-class SaraGanLearner(ImageLearner):
-    """Augmentation before undersampling, three content losses and a relativistic average discriminator."""
+class ContentLearner(ImageLearner):
+    """What the paper's models share: augmentation before undersampling, and three content losses."""
 
     degrees = 20.0
-    spectral = True
-
-    def make_discriminator(self) -> keras.Model:
-        """The 11-layer discriminator."""
-        return Discriminator(self.settings.discriminator_width, self.spectral)
-
-    def make_optimizer(self, name: str, network: keras.Model) -> keras.Optimizer:
-        """Centralised Adam; the discriminator learns twice as fast."""
-        rate = self.settings.learning_rate * (2 if name == DISCRIMINATOR else 1)
-        return CentralizedAdam(rate, transposed_kernels(network), beta_1=0.5)
 
     def draw_example(self, image: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The slice, scaled by its volume's maximum, and its warp."""
@@ -45,10 +35,27 @@ class SaraGanLearner(ImageLearner):
             "frequency": losses.FREQUENCY_WEIGHT * losses.frequency_loss(result, reference, size),
         }
         if self.vgg:
-            terms["perceptual"] = self.settings.perceptual_weight * losses.perceptual_loss(result, reference, size, self.vgg)
+            terms["perceptual"] = self.settings.perceptual_weight * losses.perceptual_loss(
+                result, reference, size, self.vgg
+            )
         return terms
 
-    def discriminator_loss(self, reference: Tensor, result: Tensor) -> Tensor:
+
+class SaraGanLearner(ContentLearner):
+    """Adds a relativistic average discriminator and gradient centralisation."""
+
+    spectral = True
+
+    def make_discriminator(self) -> keras.Model:
+        """The 11-layer discriminator."""
+        return Discriminator(self.settings.discriminator_width, self.spectral)
+
+    def make_optimizer(self, name: str, network: keras.Model) -> keras.Optimizer:
+        """Centralised Adam; the discriminator learns twice as fast."""
+        rate = self.settings.learning_rate * (2 if name == DISCRIMINATOR else 1)
+        return CentralizedAdam(rate, transposed_kernels(network), beta_1=0.5)
+
+    def discriminator_loss(self, reference: Tensor, result: Tensor, batch: Batch) -> Tensor:
         """Equation 11."""
         real, generated = self.logits(reference, result)
         return losses.relativistic_loss(real, generated)

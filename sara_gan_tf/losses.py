@@ -12,7 +12,7 @@ from recon_tf.pretrained import Vgg16
 
 PIXEL_WEIGHT, FREQUENCY_WEIGHT = 15.0, 0.1
 # The paper's 0.0025 was set for Caffe's VGG16, whose features are far larger than those of torchvision's.
-CAFFE_FEATURE_POWER = 1000.0
+CAFFE_FEATURE_POWER = 250.0
 _VGG_SIZE = 244
 
 

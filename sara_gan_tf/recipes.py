@@ -1,6 +1,7 @@
 """The models of the SARA-GAN paper."""
 
 from recon_tf.registry import Recipe
+from sara_gan_tf.baselines import dagan, wasserstein
 from sara_gan_tf.generator import Generator
 from sara_gan_tf.learner import NoSpectralNormLearner, SaraGanLearner
 
@@ -31,4 +32,23 @@ def _sara_gan(attention: bool = True, spectral: bool = True) -> Recipe:
     )
 
 
-RECIPES = {"sara_gan": _sara_gan(), "ra_gan": _sara_gan(attention=False), "sara_gan_nosn": _sara_gan(spectral=False)}
+def _dagan(learner: type, rate: float) -> Recipe:
+    return Recipe(
+        network=dagan.Generator,
+        learner=learner,
+        config={"width": 64},
+        tiny={"width": 2},
+        defaults=_PAPER | {"batch_size": 25, "learning_rate": rate},
+        quick=_QUICK | {"epochs": 2},
+        input_peak=_INPUT_PEAK,
+    )
+
+
+RECIPES = {
+    "sara_gan": _sara_gan(),
+    "ra_gan": _sara_gan(attention=False),
+    "sara_gan_nosn": _sara_gan(spectral=False),
+    "dagan": _dagan(dagan.DaganLearner, 1e-4),
+    "dawgan": _dagan(wasserstein.ClippedLearner, 5e-5),
+    "dawgan_gp": _dagan(wasserstein.PenalizedLearner, 1e-4),
+}

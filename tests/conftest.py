@@ -1,8 +1,14 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from data_prep.dataset import open_dataset
+
+pytest.register_assert_rewrite("tests.helpers")
+from tests import helpers  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -15,3 +21,56 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("real scans are absent: set SARA_VIGU_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def people(tmp_path_factory):
+    """A folder of three small volumes."""
+    return helpers.write_people(tmp_path_factory.mktemp("people"))
+
+
+@pytest.fixture(scope="session")
+def dataset(people):
+    return open_dataset(people, slicing={"size": helpers.SIZE})
+
+
+@pytest.fixture(scope="session")
+def fit(people, dataset):
+    """Trains a tiny model into a folder."""
+    from recon_tf.training import job
+
+    def fit(model, folder, masks=helpers.MASK, **flags):
+        return job.fit(helpers.TINY | {"model": model, "data_dir": people, "run_dir": folder} | flags, masks, dataset)
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def sara_run(fit, tmp_path_factory):
+    """A finished tiny SARA-GAN run. Do not change it."""
+    return fit("sara_gan", tmp_path_factory.mktemp("runs") / "sara", max_steps=4)
+
+
+@pytest.fixture(scope="session")
+def vgg():
+    from recon_tf.pretrained import Vgg16
+
+    return Vgg16()
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium. The test fails if a script fails or anything is fetched from outside the file."""
+    from playwright.sync_api import sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    problems = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1200, "height": 1000})
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
+        yield page
+        browser.close()
+    assert not problems

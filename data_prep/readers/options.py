@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from data_prep.command import check_options, option
 from data_prep.errors import InputError
 
 AXIS_NAMES = ("frame", "slice", "partition", "coil", "row", "column", "complex")
@@ -9,26 +10,19 @@ AXIS_NAMES = ("frame", "slice", "partition", "coil", "row", "column", "complex")
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the command flag of the same name. None leaves the choice to the file's content.
+    """None leaves the choice to the file's content.
 
-    Attributes:
-        axes: A bare array's axes in order, such as "slice,coil,row,column". Besides those four there are
-            "frame" (echo or time), "partition" (the third Fourier axis of 3-D k-space) and "complex" (real, imaginary).
-        variable: The array to read from a `.mat`, `.npz` or `.h5` file that holds several.
-        domain: "kspace" or "image": what a bare array holds.
-        dc: "centre" or "corner": where a bare k-space array has its zero frequency.
+    Besides slice, coil, row and column, `axes` may name "frame" (echo or time), "partition" (the third Fourier axis
+    of 3-D k-space) and "complex" (real, imaginary).
     """
 
-    axes: str | None = None
-    variable: str | None = None
-    domain: str | None = None
-    dc: str | None = None
+    axes: str | None = option("A bare array's axes in order, such as slice,coil,row,column.", None)
+    variable: str | None = option("The array to read from a .mat, .npz or .h5 file that holds several.", None)
+    domain: str | None = option("What a bare array holds.", None, choices=("kspace", "image"))
+    dc: str | None = option("Where bare k-space has its zero frequency.", None, choices=("centre", "center", "corner"))
 
     def __post_init__(self) -> None:
-        if self.domain not in (None, "kspace", "image"):
-            raise InputError(f"--domain is {self.domain!r}: use kspace or image")
-        if self.dc not in (None, "centre", "center", "corner"):
-            raise InputError(f"--dc is {self.dc!r}: use centre or corner")
+        check_options(self)
         names = self.axis_names
         if names and (len(set(names)) < len(names) or not {"row", "column"} <= set(names) <= set(AXIS_NAMES)):
             raise InputError(

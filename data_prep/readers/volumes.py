@@ -1,7 +1,9 @@
 """Everything that nibabel reads: NIfTI, Analyze, MGH, MINC, PAR/REC and AFNI."""
 
 import dataclasses
+import gzip
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,9 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan]:
         affine = placeholder_affine(tuple(nibabel.affines.voxel_sizes(affine)))
 
     volumes = np.asarray(image.dataobj).reshape((*grid, -1), order="F")
+    if path.name.lower().endswith((".gz", ".mgz")):
+        with gzip.open(path) as stream:  # nibabel stops before the checksum, so it would miss damaged voxels
+            stream.seek(0, os.SEEK_END)
     volumes = np.moveaxis(orientations.apply_orientation(volumes, layout), -1, 0)
     frames, slices, rows, columns = volumes.shape
     checks.check_stack(frames * slices, 1, rows, columns)

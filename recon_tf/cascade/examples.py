@@ -6,18 +6,19 @@ import functools
 import numpy as np
 from numpy.random import Generator
 
-from data_prep.fourier import fftc, ifftc
+from data_prep.fourier import center_fit, fftc, ifftc
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns, make_mask
 from recon_tf.cascade import simulator
 from recon_tf.reconstructor import as_pairs
 from recon_tf.training.learner import pick_window
 
-_LINE_KINDS = {"gauss1d": 0.66, "random": 0.12, "equispaced": 0.22}
-_POINT_KINDS = {"gauss2d": 0.4, "radial": 0.27, "poisson": 0.2, "spiral": 0.13}
-_LINE_SHARE = 0.65
+_SCANNER = "scanner"
+_LINE_KINDS = {"gauss1d": 0.6, "random": 0.1, "equispaced": 0.08, _SCANNER: 0.22}
+_POINT_KINDS = {"gauss2d": 0.33, "radial": 0.24, "poisson": 0.13, "spiral": 0.1, _SCANNER: 0.2}
+_LINE_SHARE = 0.7
 _RATES = (9, 52)
-_POINT_PATTERNS = 8
+_POINT_PATTERNS = 4
 _COILS = {1: 0.55, 4: 0.2, 8: 0.25}
 
 _stored_mask = functools.lru_cache(2048)(make_mask)
@@ -37,19 +38,37 @@ class Layout:
 
 
 def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: bool) -> Layout:
-    """With whole columns sampled, a strip of rows is a problem of its own. Other masks get a square of its area."""
+    """With whole columns sampled, a strip of rows is a problem of its own.
+
+    Other random masks get a square of about the strip's area, unless coils need the whole field of view.
+    """
     lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < _LINE_SHARE
+    coils = 1 if real else int(_choose(_COILS, rng))
     side = min(size, 8 * round(np.sqrt(rows * size) / 8 * 1.15))
-    patch = (rows, size) if lines else None if masks else (side, side)
-    return Layout(lines, patch, 1 if real else int(_choose(_COILS, rng)))
+    return Layout(lines, (rows, size) if lines else None if masks or coils > 1 else (side, side), coils)
+
+
+def _scanner_mask(shape: Shape, lines: bool, rate: float, rng: Generator) -> np.ndarray:
+    """As scanners sample: a calibration region, and around it regular lines or nearly uniform points."""
+    center = [max(1, round(size * share)) for size, share in zip(shape, rng.uniform(0.06, 0.14, 2), strict=True)]
+    if lines:
+        gap = rng.choice((2, 3, 4, 5, 6, 8), p=(0.1, 0.2, 0.4, 0.1, 0.1, 0.1))
+        return center_fit(np.ones((shape[0], center[1]), bool), shape) | (
+            np.arange(shape[1]) % gap == rng.integers(gap)
+        )
+    radius = np.hypot(np.linspace(-1, 1, shape[0])[:, None], np.linspace(-1, 1, shape[1]))
+    density = (radius < rng.choice((1.05, 2))) / (1 + rng.uniform(0, 3) * radius) ** 2
+    return center_fit(np.ones(center, bool), shape) | (rng.random(shape) < density * rate / 100 / density.mean())
 
 
 def random_mask(shape: Shape, lines: bool, rng: Generator) -> np.ndarray:
     """A mask of any kind, at a rate from about 10 to 50%."""
     kind, rate = str(_choose(_LINE_KINDS if lines else _POINT_KINDS, rng)), simulator.log_uniform(rng, *_RATES)
+    if kind == _SCANNER:
+        return _scanner_mask(shape, lines, rate, rng)
     if lines:
         return make_mask(kind, rate, shape, int(rng.integers(2**31)))
-    mask = _stored_mask(kind, round(rate), shape, int(rng.integers(_POINT_PATTERNS)))
+    mask = _stored_mask(kind, 2 * round(rate / 2), shape, int(rng.integers(_POINT_PATTERNS)))
     return mask.T if shape[0] == shape[1] and rng.random() < 0.5 else mask
 
 

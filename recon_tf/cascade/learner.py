@@ -18,7 +18,12 @@ from recon_tf.reconstructor import zero_filled
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
 from recon_tf.training.settings import Settings
 
-_VALIDATION_MASKS = (MaskSource("gauss1d", 30), MaskSource("gauss2d", 20), MaskSource("equispaced", 25), MaskSource("radial", 10))
+_VALIDATION_MASKS = (
+    MaskSource("gauss1d", 30),
+    MaskSource("gauss2d", 20),
+    MaskSource("equispaced", 25),
+    MaskSource("radial", 10),
+)
 _ERROR_FLOOR = 2e-5  # errors below about -47 dB of the peak stop mattering
 
 
@@ -30,14 +35,16 @@ class CascadeLearner(Learner):
     def __init__(self, network: keras.Model, settings: Settings, slices: SliceSet, masks: MaskSource) -> None:
         super().__init__(network, settings, slices, masks)
         optimizer = keras.optimizers.Muon(
-            settings.learning_rate, weight_decay=None, adam_weight_decay=None, exclude_layers=["/out/"], momentum=0.9
+            settings.learning_rate, weight_decay=0.03, adam_weight_decay=None, exclude_layers=["/out/"], momentum=0.9
         )
         self.register(GENERATOR, network, optimizer)
         # A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned.
         counts = collections.Counter(entry.name for entry, _ in slices.index)
         self._chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
         shapes = [tuple(entry.shape) if entry.measured and not slices.magnitudes else () for entry, _ in slices.index]
-        self._groups = np.array([sorted(set(shapes)).index(shape) for shape in shapes] if any(shapes) else [0] * len(shapes))
+        self._groups = np.array(
+            [sorted(set(shapes)).index(shape) for shape in shapes] if any(shapes) else [0] * len(shapes)
+        )
 
     def _pick(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Slices of one shape."""
@@ -50,7 +57,7 @@ class CascadeLearner(Learner):
         shared, real = np.random.default_rng([self.settings.seed, 2, step]), self.network.real
         layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, real)
         picked, drawn = self._pick(shared, self.settings.batch_size), []
-        for number in numbers:
+        for number in numbers if layout.patch else numbers[:: self.slices.size // self.rows]:
             one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
             if one.ndim == 3:
                 drawn.append(examples.from_kspace(one, layout, self.masks, rng))
@@ -59,7 +66,7 @@ class CascadeLearner(Learner):
         return stack(drawn)
 
     def validation_case(self, slices: SliceSet, index: int) -> Case:
-        """Without a mask of its own, a run validates on four kinds; images get the simulator's phase, coils and noise."""
+        """Four kinds of mask, unless the run has its own. Images get the simulator's phase, coils and noise."""
         turn = index % len(_VALIDATION_MASKS)
         case = make_case(slices, index, self.masks or _VALIDATION_MASKS[turn])
         if self.network.real or slices.index[index][0].measured:

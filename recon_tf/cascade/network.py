@@ -1,14 +1,14 @@
 """The cascade: small U-Nets that alternate with data consistency."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 from keras import layers, ops
 
 from recon_tf import physics
-from recon_tf.layers import crop_like, pad_to_multiple
+from recon_tf.layers import Composite, Network, crop_like, pad_to_multiple
 from recon_tf.physics import Complex, Encoding, Tensor
 
 
@@ -30,7 +30,7 @@ class Conv(layers.Layer):
         return ops.conv(x, ops.reshape(self.kernel, (self.size, self.size, -1, self.filters)), self.stride, "same")
 
 
-class Block(layers.Layer):
+class Block(Composite):
     """A residual pair of 3x3 convolutions."""
 
     def __init__(self, width: int, name: str) -> None:
@@ -42,7 +42,7 @@ class Block(layers.Layer):
         return x + self.second(ops.relu(self.first(x)))
 
 
-class Stage(layers.Layer):
+class Stage(Composite):
     """A two-level U-Net at half resolution, which hands its features on to the next stage."""
 
     def __init__(self, width: int, blocks: Sequence[int], name: str) -> None:
@@ -94,10 +94,16 @@ def _accelerated(change: Complex, encoding: Encoding, boost: Tensor) -> Complex:
     if encoding.maps is None:
         return change
     several = ops.shape(encoding.maps.real)[1] > 1
-    return Complex(*ops.cond(several, lambda: tuple(change.plus(encoding.correction(change, change).scaled(boost))), lambda: tuple(change)))
+    return Complex(
+        *ops.cond(
+            several,
+            lambda: tuple(change.plus(encoding.correction(change, change).scaled(boost))),
+            lambda: tuple(change),
+        )
+    )
 
 
-class Cascade(keras.Model):
+class Cascade(Network):
     """From undersampled k-space to a magnitude image that keeps every measured sample.
 
     With no biases and only ReLUs, scaling the input scales the output. If `real`, the image is taken to be
@@ -105,7 +111,7 @@ class Cascade(keras.Model):
     """
 
     def __init__(self, stages: int, width: int, blocks: Sequence[int], real: bool) -> None:
-        super().__init__(name="cascade", autocast=False)
+        super().__init__("cascade")
         self.real = real
         self.stages = [Stage(width, blocks, f"stage{n}") for n in range(stages)]
         self.steps = [Consistency(f"consistency{n}") for n in range(stages - 1)]
@@ -116,37 +122,55 @@ class Cascade(keras.Model):
             twins = physics.mirrored(mask)
             image = physics.ifft2c(measured.scaled(2 / (1 + twins))).real
             return Encoding(ops.maximum(mask, twins)), Complex.from_real(image)
-        maps = physics.unit_maps(physics.ifft2c(measured.scaled(physics.calibration_window(mask))))
-        return Encoding(mask, maps), physics.ifft2c(measured)
+        return Encoding(mask, physics.coil_maps(measured, mask)), physics.ifft2c(measured)
 
-    def coil_images(self, kspace: Tensor, mask: Tensor) -> tuple[Complex, Tensor]:
-        """Coil images of about unit size, and the `(slice, 1, 1, 1)` scale that restores the input's units."""
+    def _unroll(self, kspace: Tensor, mask: Tensor) -> tuple[Encoding, Complex, Complex, Tensor]:
+        """The operator, the last stage's image, the zero-filled coil images, and their scale."""
         kspace = kspace * mask[..., None]
-        scale = 4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(physics.pixel_count(mask))
+        scale = (
+            4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(physics.pixel_count(mask))
+        )
         measured = Complex.from_pairs(ops.divide_no_nan(kspace, scale[..., None]))
         encoding, zero_filled_coils = self._encode(measured, mask)
         start = encoding.combine(zero_filled_coils)
         level = physics.outer_level(measured, mask)
         noise_share = ops.divide_no_nan(level**2, ops.mean(start.power(), physics.PLANE, keepdims=True))
         noise = 4 * level + ops.zeros_like(start.real)
-        image, change, carried = start, start.apply(ops.zeros_like), []
+        image, change = start, start.apply(ops.zeros_like)
+        carried: list[Tensor] = []
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
-            inputs = ops.stack([*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise], axis=-1)[:, 0]
+            planes = ops.concatenate([*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise], axis=1)
+            inputs = ops.transpose(planes, (0, 2, 3, 1))
             update, carried = stage(pad_to_multiple(inputs, 4), carried=carried)
-            update = Complex.from_pairs(0.1 * ops.cast(crop_like(update, inputs), "float32")[:, None])
+            update = ops.transpose(ops.cast(crop_like(update, inputs), "float32"), (0, 3, 1, 2))
+            update = Complex(*ops.split(0.1 * update, 2, axis=1))
             image = Complex(image.real + update.real, image.imag) if self.real else image.plus(update)
             if step:
                 weight, boost = step(noise_share)
                 change = encoding.correction(image, start)
                 change = Complex(change.real, image.imag) if self.real else _accelerated(change, encoding, boost)
                 image = image.plus(change.scaled(weight))
-        return encoding.complete(image, zero_filled_coils), scale
+        return encoding, image, zero_filled_coils, scale
+
+    def _upright(self, kspace: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
+        """The inputs with any skipped lines along columns, as in training, and the function that turns a plane back."""
+        down, across = (ops.sum(ops.abs(mask - ops.roll(mask, 1, axis))) for axis in (2, 3))
+
+        def turn(x: Tensor) -> Tensor:
+            return ops.cond(down > 4 * across, lambda: ops.swapaxes(x, 2, 3), lambda: x)
+
+        return turn(kspace), turn(mask), turn
+
+    def estimate(self, kspace: Tensor, mask: Tensor) -> Complex:
+        """The network's own coil images, before the measured samples are put back."""
+        kspace, mask, turn = self._upright(kspace, mask)
+        encoding, image, _, scale = self._unroll(kspace, mask)
+        return encoding.expand(image).scaled(scale).apply(turn)
 
     def call(self, kspace: Tensor, mask: Tensor, training: bool = False) -> Tensor:
-        """`(slice, coil, row, column, 2)` k-space and a `(slice or 1, 1, row, column)` mask to `(slice, row, column, 1)`."""
-        coils, scale = self.coil_images(kspace, mask)
-        if self.real:
-            image = coils.real if training else ops.relu(coils.real)
-        else:
-            image = physics.rss(coils)
-        return (image * scale)[:, 0, :, :, None]
+        """`(slice, coil, row, column, 2)` k-space and a `(slice, 1, row, column)` mask to one-channel images."""
+        kspace, mask, turn = (kspace, mask, ops.copy) if training else self._upright(kspace, mask)
+        encoding, image, zero_filled_coils, scale = self._unroll(kspace, mask)
+        coils = encoding.complete(image, zero_filled_coils)
+        image = coils.real if self.real else physics.rss(coils)
+        return turn((image if training else ops.relu(image)) * scale)[:, 0, :, :, None]

@@ -11,7 +11,14 @@ def _cascade(real: bool) -> Recipe:
         learner=CascadeLearner,
         config={"stages": 12, "width": 32, "blocks": [1, 1], "real": real},
         tiny={"stages": 2, "width": 4, "blocks": [1, 1], "real": real},
-        defaults={"epochs": 10, "batch_size": 4, "strip_rows": 32, "learning_rate": 2e-3, "schedule": "decay", "val_slices": 48},
+        defaults={
+            "epochs": 10,
+            "batch_size": 6,
+            "strip_rows": 32,
+            "learning_rate": 4e-3,
+            "schedule": "decay",
+            "val_slices": 48,
+        },
         quick={"epochs": 3, "max_minutes": 4},
         real_images=real,
     )

@@ -27,10 +27,17 @@ def _smooth_field(rng: Generator, row: np.ndarray, column: np.ndarray, cycles: f
     return (np.sqrt(2 / waves) * (left @ np.exp(1j * across[:, None] * column)).real).astype(np.float32)
 
 
+def _positions(size: int, part: slice) -> np.ndarray:
+    """From -1 to 1 across the field of view. In a crop they swing to and fro, so that fields have no seam."""
+    positions = np.linspace(-1, 1, size, dtype=np.float32)[part]
+    if len(positions) == size:
+        return positions
+    turn = np.linspace(0, 2 * np.pi, len(positions), endpoint=False, dtype=np.float32)
+    return positions.mean() + np.float32(len(positions) / size / np.pi) * np.sin(turn)
+
+
 def _grid(shape: Shape, window: Window = (slice(None), slice(None))) -> tuple[np.ndarray, np.ndarray]:
-    """Positions from -1 to 1 across the field of view: a column of rows, and a row of columns."""
-    row, column = (np.linspace(-1, 1, size, dtype=np.float32)[part] for size, part in zip(shape, window, strict=True))
-    return row[:, None], column[None, :]
+    return _positions(shape[0], window[0])[:, None], _positions(shape[1], window[1])[None, :]
 
 
 def vary_image(image: np.ndarray, rng: Generator, strength: float) -> np.ndarray:

@@ -47,7 +47,7 @@ def make_case(slices: SliceSet, index: int, masks: MaskSource, noise_db: float |
 def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     """Short runs of cases that share a mask and a shape."""
     for _, run in itertools.groupby(cases, lambda case: (case.kspace.shape, case.mask.tobytes())):
-        while batch := list(itertools.islice(run, _BATCH)):  # noqa: B031 (each pass goes on from the last)
+        while batch := list(itertools.islice(run, _BATCH)):
             yield batch
 
 

@@ -41,7 +41,9 @@ def _show(axes: Any, image: np.ndarray, peak: float, detail: tuple[slice, slice]
     inset = axes.inset_axes((0.6, 0, 0.4, 0.4), **limits)
     inset.imshow(image, interpolation="nearest", **style)
     inset.spines[:].set_color("gold")
-    axes.indicate_inset((columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start), edgecolor="gold")
+    axes.indicate_inset(
+        (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start), edgecolor="gold"
+    )
 
 
 def comparison(reference: np.ndarray, mask: np.ndarray, results: Mapping[str, np.ndarray]) -> bytes:
@@ -67,7 +69,10 @@ def convergence(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes
     """Validation NMSE against epochs (SARA-GAN's figure 8)."""
     figure = Figure((6.4, 3.6), layout="constrained")
     axes = figure.subplots(subplot_kw={"xlabel": "epoch", "ylabel": "validation NMSE", "yscale": "log"})
-    lines = [axes.plot(*zip(*((r["epoch"], r["val_nmse"]) for r in rows), strict=True), "o-")[0] for rows in histories.values()]
+    lines = [
+        axes.plot(*zip(*((r["epoch"], r["val_nmse"]) for r in rows), strict=True), "o-")[0]
+        for rows in histories.values()
+    ]
     axes.legend(lines, [_literal(name) for name in histories], fontsize=8)
     axes.grid(alpha=0.3, which="both")
     return _png(figure)

@@ -28,11 +28,19 @@ def summarize(results: Results) -> dict[str, Any]:
         models[name] |= results.extras[name]
     best = max(models, key=lambda name: models[name]["psnr"])
     leads = {
-        name: statistics.compare(results.values(best, "psnr"), results.values(name, "psnr"), results.values(best, "person"))
+        name: statistics.compare(
+            results.values(best, "psnr"), results.values(name, "psnr"), results.values(best, "person")
+        )
         for name in models
         if name != best
     }
-    return {"models": models, **results.about, "best": best, "psnr_lead_over": leads, "definitions": metrics.DEFINITIONS}
+    return {
+        "models": models,
+        **results.about,
+        "best": best,
+        "psnr_lead_over": leads,
+        "definitions": metrics.DEFINITIONS,
+    }
 
 
 def overview(results: Results) -> str:
@@ -43,7 +51,9 @@ def overview(results: Results) -> str:
     floor = next(iter(models.values()))["psnr"]
     for name, mean in models.items():
         gain = f"{mean['psnr'] - floor:+.2f}"
-        lines.append(f"  {name:<{width}}  PSNR {mean['psnr']:.2f} dB ({gain})  SSIM {mean['ssim']:.4f}  NMSE {mean['nmse']:.5f}")
+        lines.append(
+            f"  {name:<{width}}  PSNR {mean['psnr']:.2f} dB ({gain})  SSIM {mean['ssim']:.4f}  NMSE {mean['nmse']:.5f}"
+        )
     return "\n".join(lines)
 
 
@@ -67,7 +77,10 @@ def _other_tables(summary: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
         for name, lead in summary["psnr_lead_over"].items()
     ]
     found = {f"PSNR lead of {summary['best']}": leads}
-    for key, title in (("per_volume", "Per volume (fastMRI's protocol)"), ("lesions", "Share of lesion contrast recovered")):
+    for key, title in (
+        ("per_volume", "Per volume (fastMRI's protocol)"),
+        ("lesions", "Share of lesion contrast recovered"),
+    ):
         found[title] = [
             {"model": name} | {column: f"{value:.4g}" for column, value in scores[key].items()}
             for name, scores in summary["models"].items()

@@ -1,18 +1,18 @@
 """Scores models on a set of slices, a few slices at a time."""
 
+import collections
 import dataclasses
-import itertools
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from data_prep.command import track
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
-from data_prep.slice_set import SliceSet
+from data_prep.slice_set import Entry, SliceSet
 from recon_tf.evaluation import cases, metrics
 from recon_tf.reconstructor import Reconstructor
 
@@ -21,11 +21,17 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Solved:
-    """One slice with every model's image of it."""
+    """The slice at `place` of an entry, with every model's image of it."""
 
-    label: str
+    entry: Entry
+    place: int
     case: cases.Case
     images: dict[str, np.ndarray]
+
+    @property
+    def label(self) -> str:
+        """Names the slice."""
+        return f"{self.entry.name}, {self.entry.plane} slice {self.entry.positions[self.place]}"
 
 
 @dataclasses.dataclass
@@ -50,6 +56,18 @@ class Results:
         return [row[column] for row in self.rows if row["model"] == model]
 
 
+def unseen(slices: SliceSet, records: Mapping[str, Mapping[str, Any]]) -> SliceSet:
+    """Leaves out everyone whose scans one of the models, given by their run records, was trained or validated on."""
+    seen = {digest for record in records.values() for digest in record["seen_scans"]}
+    people = {entry.person for entry in slices.entries if entry.digest in seen}
+    kept = [entry for entry in slices.entries if entry.person not in people]
+    if not kept:
+        raise InputError("the models were trained or validated on all of these people; use other scans, or --split val")
+    if people:
+        log.warning("Left out, because a model was trained or validated on them: %s.", ", ".join(sorted(people)))
+    return SliceSet(slices.file, kept, slices.size)
+
+
 def _solve_all(
     models: Mapping[str, Reconstructor], slices: SliceSet, masks: MaskSource, noise_db: float | None, seconds: dict
 ) -> Iterator[Solved]:
@@ -60,12 +78,10 @@ def _solve_all(
             start = time.perf_counter()
             images[name] = cases.solve(model, batch)
             seconds[name].append((time.perf_counter() - start) / len(batch))
-            if not np.isfinite(images[name][0]).all():
+            if not all(np.isfinite(image).all() for image in images[name]):
                 raise InputError(f"{name} gives images that are not finite; its weights are unusable")
         for number, case in enumerate(batch):
-            entry, place = next(places)
-            label = f"{entry.name}, {entry.plane} slice {entry.positions[place]}"
-            yield Solved(label, case, {name: images[name][number] for name in models})
+            yield Solved(*next(places), case, {name: images[name][number] for name in models})
 
 
 def _describe(slices: SliceSet, masks: MaskSource, noise_db: float | None) -> dict[str, Any]:
@@ -79,9 +95,60 @@ def _describe(slices: SliceSet, masks: MaskSource, noise_db: float | None) -> di
     }
 
 
-def _per_volume(volume: list[Solved], name: str) -> dict[str, float]:
-    references = np.stack([solved.case.reference for solved in volume])
-    return metrics.volume_scores(references, np.stack([solved.images[name] for solved in volume]))
+class Collector(Protocol):
+    """Sees every slice, and adds what it finds to the results."""
+
+    def add(self, solved: Solved) -> None: ...
+
+    def finish(self, results: Results) -> None: ...
+
+
+class PerVolume:
+    """fastMRI's protocol: one score per volume, then their mean."""
+
+    def __init__(self) -> None:
+        self._volume: list[Solved] = []
+        self._scores: dict[str, list[dict[str, float]]] = collections.defaultdict(list)
+
+    def _close_volume(self) -> None:
+        references = np.stack([solved.case.reference for solved in self._volume])
+        for name in self._volume[0].images:
+            images = np.stack([solved.images[name] for solved in self._volume])
+            self._scores[name].append(metrics.volume_scores(references, images))
+        self._volume = []
+
+    def add(self, solved: Solved) -> None:
+        """Holds one volume at a time."""
+        if self._volume and self._volume[0].entry is not solved.entry:
+            self._close_volume()
+        self._volume.append(solved)
+
+    def finish(self, results: Results) -> None:
+        """Adds `per_volume`."""
+        self._close_volume()
+        for name, scores in self._scores.items():
+            results.extras[name]["per_volume"] = {
+                key: float(np.mean([one[key] for one in scores])) for key in scores[0]
+            }
+
+
+class _Pictures:
+    """Keeps an example from two thirds of the way up a volume, and each model's worst slice."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[float, Solved]] = {}
+
+    def add(self, solved: Solved) -> None:
+        ranks = {"Example": abs(solved.place / len(solved.entry.positions) - 2 / 3)}
+        ranks |= {f"Worst slice of {name}": metrics.psnr(solved.case.reference, x) for name, x in solved.images.items()}
+        for caption, rank in ranks.items():
+            if caption not in self._kept or rank < self._kept[caption][0]:
+                self._kept[caption] = rank, solved
+
+    def finish(self, results: Results) -> None:
+        for caption, (_, solved) in self._kept.items():
+            if all(solved is not other for other in results.pictures.values()):
+                results.pictures[caption] = solved
 
 
 def score(
@@ -89,35 +156,29 @@ def score(
     slices: SliceSet,
     masks: MaskSource,
     noise_db: float | None = None,
-    per_volume: bool = False,
+    collectors: Sequence[Collector] = (),
 ) -> Results:
-    """Scores every model on every slice. `per_volume` adds fastMRI's protocol."""
+    """Scores every model on every slice."""
     results = Results(models, [], _describe(slices, masks, noise_db), {name: {} for name in models}, {})
-    first = cases.make_case(slices, 0, masks)
     for name, model in models.items():
-        for caveat in model.caveats(masks.for_shape(first.mask.shape), cases.MEASURED in results.about["kspace"]):
+        for caveat in model.caveats(masks.for_shape(slices[0].shape[-2:]), cases.MEASURED in results.about["kspace"]):
             log.warning("Note: %s %s.", name, caveat)
     seconds: dict[str, list[float]] = {name: [] for name in models}
-    volumes: dict[str, list[dict[str, float]]] = {name: [] for name in models}
-    solutions = track(_solve_all(models, slices, masks, noise_db, seconds), "Scoring", len(slices))
-    typical, worst = (np.inf, None), dict.fromkeys(models, (np.inf, None))
-    for _, run in itertools.groupby(zip(solutions, slices.index, strict=True), lambda pair: pair[1][0].offset):
-        volume = []
-        for solved, (entry, place) in run:
-            where = {"scan": entry.name, "person": entry.person, "plane": entry.plane, "slice": entry.positions[place]}
-            for name, image in solved.images.items():
-                results.rows.append({"model": name, **where, **metrics.slice_scores(solved.case.reference, image)})
-                worst[name] = min(worst[name], (results.rows[-1]["psnr"], solved), key=lambda pair: pair[0])
-            typical = min(typical, (abs(place / len(entry.positions) - 0.65), solved), key=lambda pair: pair[0])
-            volume += [solved] if per_volume else []
-        for name in models if per_volume else ():
-            volumes[name].append(_per_volume(volume, name))
-    for name in models:
-        results.extras[name]["seconds_per_slice"] = float(np.median(seconds[name]))
-        if per_volume:
-            results.extras[name]["per_volume"] = {k: float(np.mean([v[k] for v in volumes[name]])) for k in volumes[name][0]}
-    chosen = {"Example": typical[1]} | {f"Worst slice of {name}": solved for name, (_, solved) in worst.items()}
-    for caption, solved in chosen.items():
-        if solved and all(solved is not other for other in results.pictures.values()):
-            results.pictures[caption] = solved
+    collectors = [*collectors, _Pictures()]
+    for solved in track(_solve_all(models, slices, masks, noise_db, seconds), "Scoring", len(slices)):
+        entry = solved.entry
+        where = {
+            "scan": entry.name,
+            "person": entry.person,
+            "plane": entry.plane,
+            "slice": entry.positions[solved.place],
+        }
+        for name, image in solved.images.items():
+            results.rows.append({"model": name, **where, **metrics.slice_scores(solved.case.reference, image)})
+        for collector in collectors:
+            collector.add(solved)
+    for collector in collectors:
+        collector.finish(results)
+    for name, model in models.items():
+        results.extras[name] |= model.cost() | {"seconds_per_slice": float(np.median(seconds[name]))}
     return results

@@ -46,7 +46,9 @@ def as_latex(rows: Rows) -> str:
     escape = str.maketrans(_LATEX)
     head, *body = (" & ".join(str(cell).translate(escape) for cell in line) + r" \\" for line in _grid(rows))
     layout = "l" + "r" * (len(columns(rows)) - 1)
-    return "\n".join([rf"\begin{{tabular}}{{{layout}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{layout}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+    )
 
 
 FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}

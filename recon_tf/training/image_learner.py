@@ -10,6 +10,7 @@ from keras import ops
 
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
+from recon_tf.discriminator import cross_entropy
 from recon_tf.layers import iterate_spectral_norms
 from recon_tf.physics import Tensor
 from recon_tf.pretrained import Vgg16
@@ -47,7 +48,7 @@ class ImageLearner(Learner):
         return self.rows, self.slices.size
 
     def make_discriminator(self) -> keras.Model | None:
-        """The discriminator. It is called with `parts=2` on real images followed by generated ones."""
+        """The discriminator. Its batch holds `parts` equal runs of images, such as real then generated ones."""
         return None
 
     @abc.abstractmethod
@@ -66,18 +67,19 @@ class ImageLearner(Learner):
     def content_losses(self, result: Tensor, reference: Tensor) -> Losses:
         """The weighted losses that need no discriminator."""
 
-    def discriminator_loss(self, reference: Tensor, result: Tensor) -> Tensor:
-        """What the discriminator minimises."""
-        raise NotImplementedError
+    def discriminator_loss(self, reference: Tensor, result: Tensor, batch: Batch) -> Tensor:
+        """What the discriminator minimises: by default, cross-entropy."""
+        real, generated = self.logits(reference, result)
+        return cross_entropy(real, real=True) + cross_entropy(generated, real=False)
 
     def adversarial_loss(self, reference: Tensor, result: Tensor) -> Tensor:
-        """What the generator minimises, before its weight."""
-        raise NotImplementedError
+        """What the generator minimises, before its weight: by default, cross-entropy against "real"."""
+        return cross_entropy(self.logits(result)[0], real=True)
 
-    def logits(self, reference: Tensor, result: Tensor) -> list[Tensor]:
-        """The discriminator's float32 verdicts on real and on generated images, from one pass."""
-        both = self.networks[DISCRIMINATOR](ops.concatenate([reference, result]), training=True, parts=2)
-        return ops.split(ops.cast(both, "float32"), 2)
+    def logits(self, *batches: Tensor) -> list[Tensor]:
+        """The discriminator's float32 verdicts on each batch of images, from one pass."""
+        joined = self.networks[DISCRIMINATOR](ops.concatenate(batches), training=True, parts=len(batches))
+        return ops.split(ops.cast(joined, "float32"), len(batches))
 
     def phase(self, step: int) -> Updates:
         """Both networks learn in every step."""
@@ -101,22 +103,23 @@ class ImageLearner(Learner):
                 images = tf.gather(images, tf.cast(batch[name], tf.int32), axis=axis, batch_dims=1)
         return images
 
-    def _update_discriminator(self, reference: Tensor, result: Tensor) -> Losses:
+    def _update_discriminator(self, reference: Tensor, result: Tensor, batch: Batch) -> Losses:
         iterate_spectral_norms(self.networks[DISCRIMINATOR])
         with tf.GradientTape() as tape:
-            loss = self.discriminator_loss(reference, ops.stop_gradient(result))
+            loss = self.discriminator_loss(reference, ops.stop_gradient(result), batch)
         self.update(DISCRIMINATOR, tape, loss)
         return {DISCRIMINATOR: loss}
 
     def step(self, batch: Batch, phase: Updates) -> Losses:
         """One generator pass serves both networks' updates."""
         zero_filled, reference = (self._patches(images, batch) for images in self.make_pair(batch))
-        judged, losses = self.discriminator is not None, {}
+        judged = self.discriminator is not None
+        losses: Losses = {}
         iterate_spectral_norms(self.network)
         with tf.GradientTape() as tape:
             result = self.network(zero_filled, training=True)
         if judged and phase.discriminator and self.discriminator_first:
-            losses |= self._update_discriminator(reference, result)
+            losses |= self._update_discriminator(reference, result, batch)
         if phase.generator or not judged:
             with tape:
                 terms = self.content_losses(result, reference)
@@ -126,5 +129,5 @@ class ImageLearner(Learner):
             self.update(GENERATOR, tape, total)
             losses |= terms
         if judged and phase.discriminator and not self.discriminator_first:
-            losses |= self._update_discriminator(reference, result)
+            losses |= self._update_discriminator(reference, result, batch)
         return losses

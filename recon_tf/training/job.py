@@ -13,7 +13,8 @@ from data_prep.readers import ReadOptions
 from data_prep.slice_set import SliceSet
 from data_prep.slicing import Slicing
 from recon_tf import checkpoint, registry
-from recon_tf.reconstructor import ZERO_FILLED, load, load_trained
+from recon_tf.reconstructor import ZERO_FILLED, load
+from recon_tf.trained import load_trained
 from recon_tf.training import run_folder
 from recon_tf.training.settings import Settings
 
@@ -26,7 +27,7 @@ def _splits(dataset: Dataset, recipe: registry.Recipe) -> dict[str, SliceSet]:
     return {name: split.as_magnitudes() if recipe.real_images else split for name, split in dataset.splits.items()}
 
 
-def _fit(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: dict) -> None:
+def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: dict) -> None:
     import keras
 
     from recon_tf import serving
@@ -37,7 +38,9 @@ def _fit(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], fol
     try:
         network = serving.build_network(record)
         if settings.init_from and not (folder / checkpoint.STATE).exists():
-            checkpoint.restore(checkpoint.named_weights(network), checkpoint.find_model(settings.init_from) / checkpoint.BEST)
+            checkpoint.restore(
+                checkpoint.named_weights(network), checkpoint.find_model(settings.init_from) / checkpoint.BEST
+            )
         learner = registry.get_recipe(settings.model).learner(network, settings, splits["train"], masks)
     finally:
         keras.config.set_dtype_policy("float32")
@@ -68,22 +71,29 @@ def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
         log.info("%-13s %s", label + ":", folder / item)
 
 
-def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None, reading: dict | None = None) -> Path:
+def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     """Trains, or resumes, the model that `flags` (fields of `Settings`) describe. Returns the run folder."""
-    dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
     recipe = registry.get_recipe(flags["model"])
     settings = Settings(**{**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick), **flags})
     if not masks and recipe.input_peak is not None:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
     splits, record = _splits(dataset, recipe), run_folder.make_record(settings, masks, dataset, recipe)
-    for shape in {tuple(entry.shape[-2:]) for split in splits.values() for entry in split.entries}:
+    for shape in {(entry.shape[-2], entry.shape[-1]) for split in splits.values() for entry in split.entries}:
         if masks and not recipe.real_images:
             masks.for_shape(shape)
     if settings.data_dir is None:
         log.info("No --data_dir: using the embedded three-person sample and a short schedule, not the paper's.")
     folder = settings.run_dir or run_folder.default_folder(settings, masks)
-    _fit(settings, masks, splits, folder, record)
-    _finish(folder, settings.model, masks or _DEFAULT_TEST_MASK, splits["test"])
+    _run(settings, masks, splits, folder, record)
+    return folder
+
+
+def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None, reading: dict | None = None) -> Path:
+    """As `fit` on the data that `flags` name, and then scores the test split and exports the model."""
+    dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
+    folder = fit(flags, masks, dataset)
+    test = _splits(dataset, registry.get_recipe(flags["model"]))["test"]
+    _finish(folder, flags["model"], masks or _DEFAULT_TEST_MASK, test)
     return folder
 
 

@@ -32,7 +32,7 @@ def pick_window(weights: np.ndarray, length: int, rng: np.random.Generator) -> i
 
 
 class Learner(abc.ABC):
-    """Trains one model. Every random draw follows from the seed and the step, so a step count is the data's position."""
+    """Trains one model. Every random draw follows from the seed and the step, so the step is the data's position."""
 
     #: Epochs without a better validation score after which the paper stops; None never stops early.
     patience: int | None = None
@@ -57,10 +57,12 @@ class Learner(abc.ABC):
         self.networks[name], self.optimizers[name] = network, optimizer
 
     def variables(self) -> dict[str, Any]:
-        """Every variable of every network and optimiser."""
-        found = {}
+        """Every network's weights, random state and optimiser."""
+        found: dict[str, Any] = {}
         for name, network in self.networks.items():
             found |= {f"{name}/{path}": variable for path, variable in named_weights(network).items()}
+            seeds = [variable for variable in network.variables if variable.name == "seed_generator_state"]
+            found |= {f"{name}_random/{n}": variable for n, variable in enumerate(seeds)}
             found |= {f"{name}_optimizer/{n}": variable for n, variable in enumerate(self.optimizers[name].variables)}
         return found
 
@@ -73,7 +75,8 @@ class Learner(abc.ABC):
         """One optimiser step on a loss that is a mean over this replica's examples."""
         optimizer, variables = self.optimizers[name], self.networks[name].trainable_variables
         share = optimizer.scale_loss(tf.constant(1 / tf.distribute.get_strategy().num_replicas_in_sync))
-        optimizer.apply(tape.gradient(loss, variables, output_gradients=share), variables)
+        sources = [variable.value for variable in variables]
+        optimizer.apply(tape.gradient(loss, sources, share, tf.UnconnectedGradients.ZERO), variables)
 
     def _shuffled(self, turn: int) -> np.ndarray:
         return np.random.default_rng([self.settings.seed, 0, turn]).permutation(len(self.slices))

@@ -21,7 +21,7 @@ from data_prep.errors import InputError
 from data_prep.slice_set import SliceSet
 from recon_tf import checkpoint
 from recon_tf.evaluation import cases, metrics
-from recon_tf.reconstructor import NetworkReconstructor
+from recon_tf.trained import wrap
 from recon_tf.training.history import History
 from recon_tf.training.learner import Batch, Learner, Losses
 
@@ -68,7 +68,7 @@ class Trainer:
     def __init__(self, learner: Learner, validation: SliceSet, folder: Path, record: dict[str, Any]) -> None:
         self.learner, self.settings, self.folder = learner, learner.settings, folder
         self._validation = validation.spread(self.settings.val_slices)
-        self._model = NetworkReconstructor(learner.network, record, frozen=False)
+        self._model = wrap(learner.network, record, frozen=False)
         self._history = History(folder, self.settings.model)
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
         self.position = Position()
@@ -152,7 +152,10 @@ class Trainer:
         feed = self._feed()
         traced = functools.cache(functools.partial(self._traced_step, feed.element_spec))
         batches, position = iter(feed), self.position
-        with _deferred_signals() as received, contextlib.closing(Progress("Training", 1, self._share_done())) as progress:
+        with (
+            _deferred_signals() as received,
+            contextlib.closing(Progress("Training", 1, self._share_done())) as progress,
+        ):
             saved = clock = time.monotonic()
             while True:
                 due = self._validation_due()
@@ -168,7 +171,9 @@ class Trainer:
                 if self._share_done() >= 1 or self._out_of_patience():
                     return
                 self.learner.scale_rates(self._rate_factor())
-                losses = {name: float(x) for name, x in traced(self.learner.phase(position.step))(next(batches)).items()}
+                losses = {
+                    name: float(x) for name, x in traced(self.learner.phase(position.step))(next(batches)).items()
+                }
                 position.step += 1
                 self._stop_if_not_finite({f"the {name} loss": value for name, value in losses.items()})
                 for name, value in losses.items():

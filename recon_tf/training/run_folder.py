@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from data_prep import command, files
 from data_prep.dataset import Dataset
@@ -22,7 +23,9 @@ FLAGFILE, _LOCK = "flags.txt", ".lock"
 
 
 def _plain(options: Any) -> dict[str, Any]:
-    return {name: str(value) if isinstance(value, Path) else value for name, value in dataclasses.asdict(options).items()}
+    return {
+        name: str(value) if isinstance(value, Path) else value for name, value in dataclasses.asdict(options).items()
+    }
 
 
 def default_folder(settings: Settings, masks: MaskSource) -> Path:
@@ -46,6 +49,7 @@ def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe:
         "settings": _plain(settings),
         "slicing": _plain(dataset.slicing),
         "data_fingerprint": dataset.fingerprint,
+        "seen_scans": sorted({entry.digest for name in ("train", "val") for entry in dataset.splits[name].entries}),
         "versions": {name: importlib.metadata.version(name) for name in ("keras", "numpy")}
         | {"tensorflow": importlib.import_module("tensorflow").__version__},
     }
@@ -64,7 +68,9 @@ def _check_same(folder: Path, record: dict[str, Any]) -> None:
     stored, wanted = _identity(checkpoint.read_record(folder)), _identity(record)
     for name, value in stored.items():
         if wanted.get(name, value) != value:
-            raise InputError(f"{folder} holds another run: {name} was {value}, now {wanted[name]}; choose a new --run_dir")
+            raise InputError(
+                f"{folder} holds another run: {name} was {value}, now {wanted[name]}; choose a new --run_dir"
+            )
 
 
 @contextlib.contextmanager
@@ -83,5 +89,10 @@ def claimed(folder: Path, record: dict[str, Any], masks: MaskSource) -> Iterator
         for leftover in folder.glob(files.STAGING_PREFIX + "*"):
             shutil.rmtree(leftover)
         files.write_json(folder / checkpoint.RECORD, record)
-        files.write_text(folder / FLAGFILE, command.format_flags(record["settings"] | _plain(masks) | record["slicing"]))
+        if masks:
+            with files.staged(folder / checkpoint.MASK) as scratch:
+                np.save(scratch, masks.for_shape(tuple(record["mask"]["shape"])))
+        files.write_text(
+            folder / FLAGFILE, command.format_flags(record["settings"] | _plain(masks) | record["slicing"])
+        )
         yield

@@ -16,11 +16,17 @@ class Settings:
     """Everything that shapes a run besides its mask and data. Each model's recipe supplies the missing defaults."""
 
     model: str = option("The model to train.", "")
-    data_dir: Path | None = option("Scans, or the output of prepare. Without it: the sample, on a short schedule.", None)
+    data_dir: Path | None = option(
+        "Scans, or the output of prepare. Without it: the sample, on a short schedule.", None
+    )
     run_dir: Path | None = option("Where the run is kept and resumed; by default checkpoints/<model and mask>.", None)
     epochs: int = option("Length of the schedule, in passes over the training slices.", 0, least=1)
-    max_steps: int | None = option("Stop at this step. The schedule is unchanged, so the run can go on later.", None, least=1)
-    max_minutes: float | None = option("Training time over all restarts. The decay schedule fits itself to it.", None, least=0.01)
+    max_steps: int | None = option(
+        "Stop at this step. The schedule is unchanged, so the run can go on later.", None, least=1
+    )
+    max_minutes: float | None = option(
+        "Training time over all restarts. The decay schedule fits itself to it.", None, least=0.01
+    )
     batch_size: int = option("Slices or strips per step, over all replicas.", 0, least=1)
     strip_rows: int = option("Train on strips of this many rows; 0 is whole slices.", 0, least=0)
     learning_rate: float = option("Peak learning rate. A discriminator's keeps its ratio to it.", 0.0, least=0)

@@ -1,17 +1,19 @@
-"""The 11-layer discriminator. SARA-GAN gives only that count, so the layers are DAGAN's."""
+"""DAGAN's 11-layer discriminator, which SARA-GAN and nPIDD-GAN are inferred to share, and the plain GAN loss."""
 
 import keras
 from keras import layers, ops
 
-from recon_tf.layers import Unit, conv, leaky_relu
+from recon_tf.layers import Network, Unit, conv, leaky_relu
 from recon_tf.physics import Tensor
 
 
-class Discriminator(keras.Model):
+class Discriminator(Network):
     """Six strided convolutions, two 1x1, a three-layer residual branch, and a dense layer to one logit."""
 
-    def __init__(self, width: int = 64, spectral: bool = True, norm: bool = True) -> None:
-        super().__init__(name="discriminator", autocast=False)
+    def __init__(
+        self, width: int = 64, spectral: bool = True, norm: bool = True, size: int = 4, name: str = "discriminator"
+    ) -> None:
+        super().__init__(name)
 
         def start(mean: float = 0.0) -> keras.Initializer:
             return keras.initializers.RandomNormal(mean, 0.02)
@@ -21,7 +23,7 @@ class Discriminator(keras.Model):
             linear = conv(multiple * width, size, stride, use_bias=not normed, kernel_initializer=start())
             return Unit(linear, f"layer{number}", normed, spectral, leaky_relu if active else None, start(1.0))
 
-        self.trunk = [*(unit(n + 1, 2**n, 4, 2) for n in range(6)), unit(7, 16, 1), unit(8, 8, 1, active=False)]
+        self.trunk = [*(unit(n + 1, 2**n, size, 2) for n in range(6)), unit(7, 16, 1), unit(8, 8, 1, active=False)]
         self.branch = [unit(9, 2, 1), unit(10, 2, 3), unit(11, 8, 3, active=False)]
         self.head = Unit(layers.Dense(1, kernel_initializer=start()), "head", spectral=spectral)
 
@@ -34,3 +36,8 @@ class Discriminator(keras.Model):
         for unit in self.branch:
             branch = unit(branch, training=training, parts=parts)
         return self.head(ops.reshape(leaky_relu(x + branch), (x.shape[0], -1)), training=training)
+
+
+def cross_entropy(logits: Tensor, real: bool) -> Tensor:
+    """The mean cross-entropy of logits against the label "real" or "generated"."""
+    return ops.mean(ops.softplus(-logits if real else logits))

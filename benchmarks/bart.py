@@ -1,0 +1,42 @@
+"""BART, the command-line toolbox, on this project's arrays. Results are cached on disk, since BART is slow."""
+
+import hashlib
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+CACHE = Path(tempfile.gettempdir(), "sara-vigu-bart")
+
+
+def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
+    """Runs `bart <command> inputs... output`; every array is `(coil, row, column)`."""
+    key = hashlib.sha256(b"".join([command.encode(), *(np.complex64(array).tobytes() for array in inputs)])).hexdigest()
+    stored = CACHE / f"{key}.npy"
+    if cache and stored.exists():
+        return np.load(stored)
+    with tempfile.TemporaryDirectory() as folder:
+        names = [f"{folder}/{number}" for number in range(len(inputs) + 1)]
+        for name, array in zip(names, inputs, strict=False):
+            Path(name + ".hdr").write_text(f"# Dimensions\n{array.shape[1]} {array.shape[2]} 1 {array.shape[0]}\n")
+            np.complex64(array).transpose(0, 2, 1).tofile(name + ".cfl")
+        subprocess.run(["bart", *command.split(), *names], check=True, capture_output=True)
+        rows, columns = map(int, Path(names[-1] + ".hdr").read_text().splitlines()[1].split()[:2])
+        result = np.fromfile(names[-1] + ".cfl", np.complex64).reshape(-1, columns, rows).transpose(0, 2, 1)
+    if cache:
+        CACHE.mkdir(exist_ok=True)
+        np.save(stored, result)
+    return result
+
+
+def pics(kspace: np.ndarray, setting: str, cache: bool = True) -> np.ndarray:
+    """Coil images from masked k-space: `ecalib` if there are several coils, then 100 iterations of `pics`."""
+    maps = run("ecalib -m1", kspace) if len(kspace) > 1 else np.ones(kspace.shape)
+    return maps * run(f"pics -S -i 100 {setting}", kspace, maps, cache=cache)
+
+
+def coil_maps(size: int) -> np.ndarray:
+    """BART's eight simulated coil maps, scaled so that their squares sum to 1."""
+    maps = run(f"phantom -x {size} -S 8")
+    return maps / np.linalg.norm(maps, axis=0)

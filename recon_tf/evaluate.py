@@ -1,0 +1,77 @@
+"""Scores models against zero-filling on fully sampled scans, and writes report.html, slices.csv and summary.json."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from data_prep import command
+from data_prep.command import option
+from data_prep.errors import InputError
+from data_prep.mask_source import MaskSource
+from data_prep.readers import ReadOptions
+from data_prep.slicing import Slicing
+from data_prep.splits import SPLITS
+from recon_tf import checkpoint
+from recon_tf.reconstructor import L1_WAVELET, ZERO_FILLED, load
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """What to score, and on what."""
+
+    model: tuple[str, ...] = option("A run folder, a shipped model or l1_wavelet; repeat it to compare.", ())
+    data_dir: Path | None = option("Scans, or the output of prepare. Without it, the embedded sample.", None)
+    output_dir: Path = option("Where the report goes.")
+    split: str = option("The split to score, if the data has splits.", "test", choices=SPLITS)
+    max_slices: int | None = option("Score only this many slices, evenly spread.", None, least=1)
+    noise_db: float | None = option("Add noise this many dB below the signal, before undersampling.", None, least=0)
+    magnitudes: bool = option("Simulate from measured scans' magnitude images, as the papers do.", False)
+    per_volume: bool = option("Also score by fastMRI's per-volume protocol.", False)
+    lesions: bool = option("Also report how much of small inserted lesions' contrast each model recovers.", False)
+    fid: bool = option("Also compute the Fréchet Inception distance.", False)
+    inception_weights: Path | None = option("model.safetensors of timm/inception_v3.tv_in1k, for use offline.", None)
+    overwrite: bool = option("Replace an earlier report in --output_dir.", False)
+
+
+def _check_output(options: Options) -> None:
+    from recon_tf.evaluation.report import SUMMARY
+
+    if (options.output_dir / checkpoint.RECORD).exists():
+        raise InputError(f"{options.output_dir} is a run folder, which has its own report; choose another --output_dir")
+    if options.output_dir.is_file() or ((options.output_dir / SUMMARY).exists() and not options.overwrite):
+        raise InputError(
+            f"{options.output_dir} already holds a result; choose another --output_dir, or add --overwrite"
+        )
+
+
+def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
+    """Evaluates, and prints the means."""
+    from data_prep.dataset import open_dataset
+    from recon_tf.evaluation import fid, lesions, report, scoring
+
+    options, masks = Options(**flags), MaskSource(**mask)
+    _check_output(options)
+    folders = [checkpoint.find_model(name) for name in options.model if name not in (ZERO_FILLED, L1_WAVELET)]
+    slices = open_dataset(options.data_dir, (options.split,), slicing, reading).splits[options.split]
+    if options.split == "test":
+        slices = scoring.unseen(slices, {str(folder): checkpoint.read_record(folder) for folder in folders})
+    slices = (slices.as_magnitudes() if options.magnitudes else slices).spread(options.max_slices)
+    masks.for_shape(slices[0].shape[-2:])
+    names = options.model or ("cascade" if slices[0].ndim == 3 else "cascade_magnitude",)
+    models = {name: load(name) for name in dict.fromkeys((ZERO_FILLED, *names))}
+    collectors: list[scoring.Collector] = [scoring.PerVolume()] if options.per_volume else []
+    collectors += [fid.Fid(options.inception_weights)] if options.fid else []
+    results = scoring.score(models, slices, masks, options.noise_db, collectors)
+    if options.lesions:
+        for name, shares in lesions.recovered_contrast(models, slices, masks, options.noise_db).items():
+            results.extras[name]["lesions"] = shares
+    report.write(results, options.output_dir)
+    log.info("%s\nReport: %s", report.overview(results), options.output_dir / report.REPORT)
+
+
+FLAGS = (Options, MaskSource, Slicing, ReadOptions)
+
+if __name__ == "__main__":
+    command.run(__doc__, main, *FLAGS)

@@ -1,0 +1,1 @@
+"""The methods that SARA-GAN is compared with."""

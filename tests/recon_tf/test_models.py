@@ -1,0 +1,62 @@
+"""Properties of every model in the table, at its tiny size."""
+
+import numpy as np
+import pytest
+
+from data_prep import make_mask
+from recon_tf import checkpoint, registry, serving
+from recon_tf.evaluation import cost
+from recon_tf.exporting import export_model
+from recon_tf.trained import load_trained
+from tests.helpers import head, numpy_fft
+
+
+def stored(path):
+    with checkpoint.open_arrays(path) as file:
+        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+@pytest.mark.parametrize("name", registry.MODELS)
+def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
+    model = load_trained(fit(name, tmp_path / "run", max_steps=2, learning_rate=0.02, schedule="paper"))
+    assert len(checkpoint.named_weights(model.network)) == len(model.network.weights)
+    for shape in ((218, 170), (63, 65)):
+        mask = make_mask("gauss1d", 30, shape)
+        kspace = numpy_fft(head(shape=(*shape, 1)).transpose(2, 0, 1))[None] * mask
+        results = model.reconstruct(np.concatenate([kspace * scale for scale in (1, 2.0**-20, 2.0**20, 0)]), mask)
+        assert (results.shape, results.dtype) == ((4, *shape), np.float32)
+        np.testing.assert_allclose(results[1:3] * [[[2.0**20]], [[2.0**-20]]], results[[0, 0]], atol=0.02)
+        assert not results[3].any()
+        assert np.abs(results[0] - np.abs(numpy_fft(kspace[0, 0].conj()))).max() > 0.01  # it has learned something
+    export_model(model, tmp_path / "export")
+    assert (tmp_path / "export/saved_model.pb").exists()
+
+
+@pytest.mark.parametrize("name", ["sara_gan", "dawgan_gp", "vigu4_gan", "vigu2_gan", "swinmr", "cascade"])
+def test_four_steps_equal_two_a_restart_and_two(name, fit, tmp_path):
+    straight = stored(fit(name, tmp_path / "straight", max_steps=4) / checkpoint.STATE)
+    halfway = stored(fit(name, tmp_path / "resumed", max_steps=2) / checkpoint.STATE)
+    resumed = stored(fit(name, tmp_path / "resumed", max_steps=4) / checkpoint.STATE)
+    assert any(name.startswith("discriminator_optimizer") for name in straight) == ("gan" in name)
+    assert any((straight[key] != halfway[key]).any() for key in straight if key.endswith("kernel"))
+    assert straight.keys() == resumed.keys()
+    for key, value in straight.items():
+        np.testing.assert_array_equal(resumed[key], value, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "gmacs"),
+    [
+        ("dagan", 98_587_393, 9.978),
+        ("swinmr", 11_497_681, 799.872),
+        ("vigu4", 36_282_001, 15.07),
+        ("vigu2", 36_281_857, 73.02),
+        ("npidd_gan", None, 56.44),
+        ("sara_gan", None, 11.09),
+    ],
+)
+def test_full_sizes_match_the_published_ones(name, parameters, gmacs):
+    recipe = registry.get_recipe(name)
+    network = serving.build_network({"model": name, "network": recipe.config, "input_peak": recipe.input_peak})
+    assert parameters in (None, cost.count_parameters(network))
+    assert cost.count_macs(network) / 1e9 == pytest.approx(gmacs, rel=1e-3)

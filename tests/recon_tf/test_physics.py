@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_prep import fourier, make_mask
+from recon_tf import physics
+from recon_tf.physics import Complex, Encoding
+from tests.data_prep.readers import samples
+from tests.helpers import numpy_fft, random_complex
+
+sizes = st.integers(4, 19)
+tensor = Complex.from_array
+
+
+def close(actual, expected):
+    samples.assert_close(actual.to_array() if isinstance(actual, Complex) else np.asarray(actual), expected, 1e-5)
+
+
+@given(sizes, sizes)
+def test_both_transforms_match_numpy(rows, columns):
+    image = random_complex((2, 3, rows, columns))
+    close(physics.fft2c(tensor(image)), numpy_fft(image))
+    close(fourier.fftc(image), numpy_fft(image))
+    close(physics.ifft2c(tensor(numpy_fft(image))), image)
+    close(fourier.ifftc(numpy_fft(image)), image)
+
+
+def test_a_centred_impulse_has_flat_real_kspace():
+    impulse = np.zeros((5, 7), np.complex64)
+    impulse[2, 3] = 1
+    close(physics.fft2c(tensor(impulse)), np.full((5, 7), 35**-0.5))
+
+
+@given(sizes, sizes, st.integers(1, 4))
+def test_the_operator_its_adjoint_and_their_product(rows, columns, coils):
+    x, y, maps = (random_complex((2, n, rows, columns), seed) for seed, n in enumerate((1, coils, coils)))
+    mask = np.float32(make_mask("gauss2d", 50, (rows, columns)))
+    encoding = Encoding(mask, tensor(maps))
+    forward, adjoint = encoding.forward(tensor(x)), encoding.adjoint(tensor(y))
+    close(forward, mask * numpy_fft(maps * x))
+    assert adjoint.real.shape == x.shape
+    assert np.vdot(forward.to_array(), y) == pytest.approx(np.vdot(x, adjoint.to_array()), rel=1e-3, abs=1e-3)
+    close(encoding.normal(tensor(x)), encoding.adjoint(forward).to_array())
+    completed = encoding.complete(tensor(x), tensor(fourier.ifftc(y * mask))).to_array()
+    close(numpy_fft(completed), np.where(mask, y, numpy_fft(maps * x)))
+
+
+def test_one_coils_correction_puts_the_samples_back():
+    x, y, mask = random_complex((1, 1, 9, 12)), random_complex((1, 1, 9, 12), 1), make_mask("random", 40, (9, 12))
+    encoding = Encoding(np.float32(mask))
+    corrected = x + encoding.correction(tensor(x), encoding.adjoint(tensor(y))).to_array()
+    close(numpy_fft(corrected), np.where(mask, y, numpy_fft(x)))
+
+
+@given(sizes, sizes)
+def test_mirrored_samples_of_a_real_image_are_conjugates(rows, columns):
+    kspace = numpy_fft(random_complex((rows, columns)).real)
+    close(physics.mirrored(np.float32(kspace.imag)), -kspace.imag)
+
+
+def test_maps_of_an_odd_sized_phantom_match_the_true_ones():
+    row, column = np.meshgrid(np.linspace(-1, 1, 163), np.linspace(-1, 1, 165), indexing="ij")
+    maps = np.stack(
+        [np.exp(-((row - a) ** 2 + (column - b) ** 2) / 3 + 1j * a * row) for a, b in ((1, 0), (-1, 1), (0, -1))]
+    )
+    maps /= np.linalg.norm(maps, axis=0)
+    mask = np.float32(make_mask("gauss1d", 30, row.shape))
+    found = physics.coil_maps(tensor(numpy_fft(maps * (np.hypot(row, column) < 0.8))[None] * mask), mask).to_array()[0]
+    assert np.abs(found - maps)[:, np.hypot(row, column) < 0.6].max() < 0.02
+    close(np.linalg.norm(found, axis=0), np.ones(row.shape))
+
+
+def test_the_outer_level_finds_the_noise():
+    kspace = numpy_fft(np.outer(np.hanning(96), np.hanning(96))) + 0.03 * random_complex((1, 4, 96, 96)) / np.sqrt(2)
+    level = physics.outer_level(tensor(kspace), np.float32(make_mask("gauss1d", 40, (96, 96))))
+    assert np.asarray(level).item() == pytest.approx(0.03, rel=0.1)
+
+
+def test_gradients_are_finite_at_zero():
+    images = tf.zeros((1, 8, 8, 1))
+    with tf.GradientTape() as tape:
+        tape.watch(images)
+        result = physics.undersample(images, np.ones((8, 8), np.float32))
+    assert np.isfinite(tape.gradient(result, images)).all()
+
+
+def test_compression_keeps_what_few_coils_can_hold():
+    kspace = np.einsum("cv,svxy->scxy", random_complex((9, 3)), random_complex((2, 3, 6, 5), 1))
+    close(fourier.rss(fourier.compress_coils(kspace, 3)), np.linalg.norm(kspace, axis=1))

@@ -1,0 +1,48 @@
+"""Imports point down, and commands start without TensorFlow."""
+
+import ast
+
+import pytest
+
+from tests import helpers
+
+FORBIDDEN = {
+    "data_prep": {"tensorflow", "keras", "recon_tf", "sara_gan_tf", "vigu_tf"},
+    "recon_tf": {"sara_gan_tf", "vigu_tf"},
+    "sara_gan_tf": {"vigu_tf"},
+    "vigu_tf": {"sara_gan_tf"},
+}
+BACKEND_FREE = """recon_tf/physics.py recon_tf/layers.py recon_tf/discriminator.py recon_tf/pretrained.py
+    recon_tf/cascade/network.py sara_gan_tf/generator.py sara_gan_tf/attention.py sara_gan_tf/augment.py
+    sara_gan_tf/losses.py vigu_tf/graph.py vigu_tf/blocks.py vigu_tf/unet.py vigu_tf/losses.py""".split()  # noqa: SIM905
+COMMANDS = """sara_gan_tf.train vigu_tf.train recon_tf.train data_prep.prepare recon_tf.reconstruct recon_tf.evaluate
+    recon_tf.export recon_tf.reproduce vigu_tf.graphs""".split()  # noqa: SIM905
+
+
+def imported(path):
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return {name.partition(".")[0] for name in names}
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_point_down(package):
+    found = {path: imported(path) & FORBIDDEN[package] for path in (helpers.ROOT / package).rglob("*.py")}
+    assert len(found) > 5
+    assert not {path: names for path, names in found.items() if names}
+
+
+@pytest.mark.parametrize("path", BACKEND_FREE)
+def test_networks_and_physics_do_not_import_tensorflow(path):
+    assert "tensorflow" not in imported(helpers.ROOT / path)
+
+
+@pytest.mark.parametrize("module", COMMANDS)
+def test_help_is_short_and_loads_nothing_heavy(module):
+    status, output, imports = helpers.run(module, "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert status == 0
+    assert "--flagfile" in output
+    assert len(output.splitlines()) < 50
+    assert "numpy" in imports
+    assert not [name for name in ("tensorflow", "keras", "matplotlib", "skimage") if f" {name}\n" in imports]

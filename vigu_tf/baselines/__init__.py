@@ -1,0 +1,1 @@
+"""The methods that ViGU is compared with, besides DAGAN."""

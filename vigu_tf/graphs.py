@@ -1,0 +1,94 @@
+"""Draws the graphs that a trained ViGU builds on one slice: a node, its neighbours and their edges."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from data_prep import command, files, readers, sampling
+from data_prep.command import option
+from data_prep.errors import InputError
+from data_prep.fourier import fftc
+from data_prep.mask_source import MaskSource
+from data_prep.readers import ReadOptions
+from data_prep.scans import ImageScan
+from data_prep.slicing import Slicing, cut_slices
+from recon_tf import checkpoint
+from recon_tf.reconstructor import zero_filled
+from recon_tf.trained import load_trained
+
+log = logging.getLogger(__name__)
+_STAGES = ("encoder 1", "encoder 2", "encoder 3", "bottleneck")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What to draw."""
+
+    model: str = option("A run folder of vigu4, vigu2 or their GAN variants.")
+    input: Path = option("A scan, in any format that reconstruct reads.")
+    output: Path = option("A .png figure, or an .html page on which any patch can be clicked.")
+    slice: int | None = option("Which of the non-empty slices, from 0; by default the middle one.", None, least=0)
+    node: str | None = option("A pixel inside the chosen node, as row,column; by default the centre.", None)
+    stage: int | None = option("Only this encoder stage, 1 to 3, or 4 for the bottleneck.", None, least=1)
+    overwrite: bool = option("Replace an existing output.", False)
+
+
+def _read_slice(options: Options, slicing: Slicing, reading: ReadOptions) -> np.ndarray:
+    scan = readers.read_scans(options.input, reading)[0]
+    if not isinstance(scan, ImageScan):
+        scan = ImageScan(
+            images=sampling.plain_reconstruction(scan), affine=scan.affine, placed=False, frames=scan.frames
+        )
+    stack = next(cut_slices(scan, slicing), None)
+    count = len(stack.images) if stack else 0
+    number = count // 2 if options.slice is None else options.slice
+    if stack is None or number >= count:
+        raise InputError(f"{options.input} has {count} non-empty slices, so there is no slice {number}")
+    return stack.images[number]
+
+
+def _point(text: str | None, size: int) -> tuple[int, int]:
+    parts = text.replace(",", " ").split() if text else [str(size // 2)] * 2
+    if len(parts) != 2 or not all(part.isdecimal() and int(part) < size for part in parts):
+        raise InputError(f"--node is {text!r}; give row,column, each from 0 to {size - 1}")
+    return int(parts[0]), int(parts[1])
+
+
+def main(flags: dict, mask: dict, reading: dict) -> None:
+    """The network sees the slice undersampled by the mask flags, or else by the mask it was trained with."""
+    from vigu_tf import graph_figures
+
+    options, suffix = Options(**flags), flags["output"].suffix.lower()
+    if suffix not in (".png", ".html") or (options.stage or 1) > len(_STAGES):
+        raise InputError(f"--output must end in .png or .html, and --stage is at most {len(_STAGES)}")
+    if options.output.exists() and not options.overwrite:
+        raise InputError(f"{options.output} exists; choose another --output, or add --overwrite")
+    folder = checkpoint.find_model(options.model)
+    record = checkpoint.read_record(folder)
+    if not record["model"].startswith("vigu"):
+        raise InputError(f"{options.model} is a {record['model']}, which has no graphs; give a ViGU")
+    image = _read_slice(options, Slicing(**record["slicing"]), ReadOptions(**reading))
+    point = _point(options.node, len(image))
+    pattern = MaskSource(**mask).for_shape(image.shape) if mask else checkpoint.trained_mask(folder)
+    seen = zero_filled(fftc(image)[None, None] * pattern)[..., None]
+    found = load_trained(folder).network.encoder_graphs(seen * np.float32(record["input_peak"] / seen.max()))
+    graphs = [
+        graph_figures.StageGraph(name, node, cell, np.asarray(neighbours[0]))
+        for number, (name, (node, cell, neighbours)) in enumerate(zip(_STAGES, found, strict=True), 1)
+        if options.stage in (None, number)
+    ]
+    if suffix == ".png":
+        files.write_bytes(options.output, graph_figures.figure(image, graphs, point))
+    else:
+        files.write_bytes(
+            options.output, graph_figures.page(image, graphs, point, f"{record['model']} on {options.input.name}")
+        )
+    log.info("Wrote %s", options.output)
+
+
+FLAGS = (Options, MaskSource, ReadOptions)
+
+if __name__ == "__main__":
+    command.run(__doc__, main, *FLAGS)
