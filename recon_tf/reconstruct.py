@@ -38,7 +38,8 @@ class Job:
 
         self.options, self.reading = options, reading
         self._reconstruct = ScanReconstructor(options.model, masks, options.plane)
-        self._sources = {source.resolve() for source in sources}
+        headers = [source.with_suffix(".hdr") for source in sources if source.suffix.lower() in (".img", ".cfl")]
+        self._sources = {source.resolve() for source in (*sources, *headers)}
 
     def taken(self, target: Path) -> bool:
         """Whether `target` exists and must be kept. An input is never replaced."""

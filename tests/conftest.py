@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import recon_tf
 from data_prep.dataset import open_dataset
 
 pytest.register_assert_rewrite("tests.helpers")
@@ -74,3 +76,15 @@ def page():
         yield page
         browser.close()
     assert not problems
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    """Loads each shipped model once."""
+    return functools.cache(recon_tf.load)
+
+
+@pytest.fixture(scope="session")
+def brain():
+    """A slice of the embedded sample's test person."""
+    return open_dataset(None, ("test",)).splits["test"][8]

@@ -1,0 +1,60 @@
+"""Copies a run's flags, history and scores into benchmarks/records, and on request ships its weights."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from data_prep import command, files
+from data_prep.command import option
+from recon_tf import checkpoint
+from recon_tf.evaluation.report import SUMMARY
+from recon_tf.training.run_folder import FLAGFILE
+
+RECORDS = Path(__file__).parents[1] / "benchmarks" / "records"
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Which run, and under what names."""
+
+    run_dir: Path = option("The run. Its folder's name becomes the record's.")
+    ship_as: str | None = option(
+        "Also put the best weights, with half-precision kernels, in checkpoints/pretrained.", None
+    )
+
+
+def _portable(name: str, value: object) -> object:
+    """Folders by their last name only: prepared data under `prepared/`, runs under `checkpoints/`."""
+    parents = {"data_dir": "prepared", "run_dir": "checkpoints", "init_from": "checkpoints"}
+    return f"{parents[name]}/{Path(str(value)).name}" if name in parents and value and "/" in str(value) else value
+
+
+def _ship(run: Path, folder: Path) -> None:
+    record = checkpoint.read_record(run)
+    record["settings"] = {name: _portable(name, value) for name, value in record["settings"].items()}
+    with checkpoint.open_arrays(run / checkpoint.BEST) as file:
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    halved = {name: array.astype(np.float16) if name.endswith("kernel") else array for name, array in arrays.items()}
+    checkpoint.save_arrays(folder / checkpoint.BEST, halved, checkpoint.load_notes(run / checkpoint.BEST))
+    files.write_json(folder / checkpoint.RECORD, record)
+    if record["mask"]:
+        shutil.copy(run / checkpoint.MASK, folder)
+
+
+def main(flags: dict) -> None:
+    """Keeps one run."""
+    options = Options(**flags)
+    run, record = options.run_dir, RECORDS / options.run_dir.name
+    pairs = (line.removeprefix("--").partition("=")[::2] for line in (run / FLAGFILE).read_text().splitlines())
+    files.write_text(record / FLAGFILE, command.format_flags({name: _portable(name, value) for name, value in pairs}))
+    for name in (checkpoint.HISTORY, SUMMARY):
+        if (run / name).exists():
+            shutil.copy(run / name, record)
+    if options.ship_as:
+        _ship(run, checkpoint.PRETRAINED / options.ship_as)
+
+
+if __name__ == "__main__":
+    command.run(__doc__, main, Options)
