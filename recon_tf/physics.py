@@ -16,6 +16,11 @@ _TINY = 1e-20
 _CALIBRATION_SAMPLES, _CALIBRATION_SHARE = 3.0, 0.07
 
 
+def root(power: Tensor) -> Tensor:
+    """The square root, with a finite gradient at zero."""
+    return ops.sqrt(power + _TINY)
+
+
 class Complex(NamedTuple):
     """A complex tensor."""
 
@@ -70,8 +75,8 @@ class Complex(NamedTuple):
         return ops.square(self.real) + ops.square(self.imag)
 
     def magnitude(self) -> Tensor:
-        """The magnitude, with a finite gradient at zero."""
-        return ops.sqrt(self.power() + _TINY)
+        """The magnitude."""
+        return root(self.power())
 
 
 def _shift(x: Tensor, sign: int) -> Tensor:
@@ -114,13 +119,14 @@ def filtered(image: Complex, weight: Tensor) -> Complex:
     return _swapped(_fft(_swapped(weighted)))
 
 
-def _coil_sum(x: Tensor) -> Tensor:
+def coil_sum(x: Tensor) -> Tensor:
+    """The sum over coils, which keeps their axis."""
     return ops.sum(x, axis=1, keepdims=True)
 
 
 def rss(coil_images: Complex) -> Tensor:
     """Root sum of squares, `(slice, 1, row, column)`."""
-    return ops.sqrt(_coil_sum(coil_images.power()) + _TINY)
+    return root(coil_sum(coil_images.power()))
 
 
 def mirrored(mask: Tensor) -> Tensor:
@@ -173,7 +179,7 @@ class Encoding(NamedTuple):
 
     def combine(self, coil_images: Complex) -> Complex:
         """The adjoint of `expand`."""
-        return coil_images if self.maps is None else coil_images.times_conj(self.maps).apply(_coil_sum)
+        return coil_images if self.maps is None else coil_images.times_conj(self.maps).apply(coil_sum)
 
     def forward(self, image: Complex) -> Complex:
         """A x."""

@@ -6,11 +6,11 @@ import functools
 import numpy as np
 from numpy.random import Generator
 
-from data_prep.fourier import center_fit, fftc, ifftc
+from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns, make_mask
 from recon_tf.cascade import simulator
-from recon_tf.reconstructor import as_pairs
+from recon_tf.reconstructor import as_pairs, zero_filled
 from recon_tf.training.learner import pick_window
 
 _SCANNER = "scanner"
@@ -19,7 +19,7 @@ _POINT_KINDS = {"gauss2d": 0.33, "radial": 0.24, "poisson": 0.13, "spiral": 0.1,
 _LINE_SHARE = 0.7
 _RATES = (9, 52)
 _POINT_PATTERNS = 4
-_COILS = {1: 0.55, 4: 0.2, 8: 0.25}
+_COILS = {1: 0.5, 2: 0.05, 4: 0.13, 8: 0.32}
 
 _stored_mask = functools.lru_cache(2048)(make_mask)
 
@@ -83,9 +83,9 @@ def _mask(shape: Shape, full_shape: Shape, layout: Layout, masks: MaskSource, rn
     return masks.for_shape(full_shape)[: shape[0]] if masks else random_mask(shape, layout.lines, rng)
 
 
-def _example(target: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
-    """The network's inputs, and the full k-space that it should produce."""
-    return {"kspace": as_pairs(target), "mask": mask[None]}
+def _example(kspace: np.ndarray, mask: np.ndarray, reference: np.ndarray) -> dict[str, np.ndarray]:
+    """The network's inputs, and the magnitude that it should produce."""
+    return {"kspace": as_pairs(kspace), "mask": mask[None], "reference": reference[..., None]}
 
 
 def from_image(
@@ -96,19 +96,21 @@ def from_image(
     window = _window(image, layout.patch or image.shape, rng)
     mask = _mask(image[window].shape, image.shape, layout, masks, rng)
     if real:
-        return _example(fftc(image[window])[None], mask)
+        return _example(fftc(image[window])[None], mask, image[window])
     kspace = fftc(simulator.coil_images(image, window, layout.coils, rng))
     region = simulator.acquired_region(mask.shape, rng)
-    # Noise that was never measured cannot be predicted, so the target holds only the measured part of it.
-    return _example(kspace + mask * region * simulator.receiver_noise(kspace.shape, rng), mask & region)
+    kspace += mask * region * simulator.receiver_noise(kspace.shape, rng)
+    # One coil's result keeps the noise of its measured samples, so its reference does too.
+    return _example(kspace, mask & region, zero_filled(kspace) if layout.coils == 1 else image[window])
 
 
 def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> dict[str, np.ndarray]:
     """Undersamples measured `(coil, row, column)` k-space, whose padding stays unsampled."""
     images, full_shape = ifftc(kspace), kspace.shape[1:]
-    combined = np.linalg.norm(images, axis=0)
+    combined = rss(images)
     acquired = (kspace != 0).any(axis=(0, 1))
     if layout.lines and layout.patch:
         kspace = fftc(images[:, _window(combined, (layout.patch[0], full_shape[1]), rng)[0]])
     mask = _mask(kspace.shape[1:], full_shape, layout, masks, rng)
-    return _example(kspace / max(combined.max(), 1e-12), mask & acquired)
+    kspace = kspace / max(combined.max(), 1e-12)
+    return _example(kspace, mask & acquired, zero_filled(kspace))

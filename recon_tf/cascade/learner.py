@@ -11,7 +11,6 @@ from keras import ops
 from data_prep.fourier import fftc
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf import physics
 from recon_tf.cascade import examples, simulator
 from recon_tf.evaluation.cases import Case, make_case
 from recon_tf.reconstructor import zero_filled
@@ -53,7 +52,7 @@ class CascadeLearner(Learner):
         return rng.choice(len(chances), count, p=chances / chances.sum())
 
     def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
-        """Full `kspace`, `(slice, coil, row, column, 2)`, and a `mask` for each slice, `(slice, 1, row, column)`."""
+        """`kspace`, `(slice, coil, row, column, 2)`; a `mask`, `(slice, 1, row, column)`; and `reference` images."""
         shared, real = np.random.default_rng([self.settings.seed, 2, step]), self.network.real
         layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, real)
         picked, drawn = self._pick(shared, self.settings.batch_size), []
@@ -74,13 +73,12 @@ class CascadeLearner(Learner):
         rng, peak = np.random.default_rng(index), case.reference.max()
         kspace = fftc(simulator.coil_images(case.reference / peak, (slice(None),) * 2, (1, 1, 8, 4)[turn], rng))
         kspace += simulator.receiver_noise(kspace.shape, rng)
-        return Case(kspace, case.mask, zero_filled(kspace))
+        return Case(kspace, case.mask, zero_filled(kspace) if len(kspace) == 1 else case.reference / peak)
 
     def step(self, batch: Batch, phase: Any) -> Losses:
         """One update."""
-        reference = physics.rss(physics.ifft2c(physics.Complex.from_pairs(batch["kspace"])))[:, 0, :, :, None]
         with tf.GradientTape() as tape:
-            error = self.network(batch["kspace"], batch["mask"], training=True) - reference
+            error = self.network(batch["kspace"], batch["mask"], training=True) - batch["reference"]
             loss = ops.mean(ops.log(ops.mean(ops.square(error), axis=(1, 2, 3)) + _ERROR_FLOOR))
         self.update(GENERATOR, tape, loss)
         return {"log_error": loss}

@@ -90,6 +90,28 @@ class Consistency(layers.Layer):
         return 1 / (1 + ops.exp(4 * self.doubt) * 100 * noise_share), 4 * self.boost
 
 
+class Combination(layers.Layer):
+    """Coil images to a magnitude: their part along the maps, plus whatever stands out from the noise in the rest.
+
+    A root sum of squares would add every coil's noise floor, and the maps alone would lose what they do not model,
+    such as tissue folded in from outside the field of view.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(name="combination", dtype="float32")
+
+    def build(self, shape: Any) -> None:
+        """Makes the learned threshold."""
+        self.gate = self.add_weight((), keras.initializers.Constant(0.75), name="gate")
+
+    def call(self, total: Tensor, along: Tensor, mask: Tensor) -> Tensor:
+        """From the power of all coils and of the part along the maps. With a full mask, the root sum of squares."""
+        rest = total - along
+        undersampled = 1 - ops.min(mask, axis=physics.PLANE, keepdims=True)
+        floor = 4 * ops.abs(self.gate) * undersampled * ops.mean(rest, axis=physics.PLANE, keepdims=True)
+        return physics.root(along + ops.relu(rest - floor))
+
+
 def _accelerated(change: Complex, encoding: Encoding, boost: Tensor) -> Complex:
     if encoding.maps is None:
         return change
@@ -115,6 +137,8 @@ class Cascade(Network):
         self.real = real
         self.stages = [Stage(width, blocks, f"stage{n}") for n in range(stages)]
         self.steps = [Consistency(f"consistency{n}") for n in range(stages - 1)]
+        self.combination = Combination()
+        self.combination.build(None)  # also if `real`, so that either cascade can start from the other's weights
 
     def _encode(self, measured: Complex, mask: Tensor) -> tuple[Encoding, Complex]:
         """The operator, and the zero-filled coil images."""
@@ -172,5 +196,8 @@ class Cascade(Network):
         kspace, mask, turn = (kspace, mask, ops.copy) if training else self._upright(kspace, mask)
         encoding, image, zero_filled_coils, scale = self._unroll(kspace, mask)
         coils = encoding.complete(image, zero_filled_coils)
-        image = coils.real if self.real else physics.rss(coils)
+        if self.real:
+            image = coils.real
+        else:
+            image = self.combination(physics.coil_sum(coils.power()), encoding.combine(coils).power(), mask)
         return turn((image if training else ops.relu(image)) * scale)[:, 0, :, :, None]
