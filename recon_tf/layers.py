@@ -1,5 +1,6 @@
 """Layers that several models use. Images are `(slice, row, column, channel)`."""
 
+import functools
 import math
 import random
 from collections.abc import Callable
@@ -21,8 +22,8 @@ def leaky_relu(x: Tensor) -> Tensor:
 
 
 def gelu(x: Tensor) -> Tensor:
-    """The exact GELU."""
-    return ops.gelu(x, approximate=False)
+    """The exact GELU. Keras's own uses erfc, which on a CPU takes several times as long as erf."""
+    return x * 0.5 * (ops.erf(x * math.sqrt(0.5)) + 1.0)
 
 
 def pad_to_multiple(images: Tensor, multiple: int, mode: str = "constant") -> Tensor:
@@ -42,6 +43,16 @@ class Composite(layers.Layer):
 
     def build(self, shape: Any) -> None:
         """Makes nothing of its own."""
+
+
+class Block(Composite):
+    """A repeated part of a network. With `recompute`, only its positional inputs are kept for the backward pass."""
+
+    recompute = False
+
+    def __call__(self, *inputs: Tensor, **options: Any) -> Any:
+        call = functools.partial(super().__call__, **options)
+        return (keras.remat(call) if self.recompute else call)(*inputs)
 
 
 class Network(keras.Model):
@@ -163,6 +174,8 @@ class Unit(layers.Layer):
         if norm:
             self.norm = layers.BatchNormalization(momentum=0.9, epsilon=1e-5, gamma_initializer=gamma, name="norm")
         self.activation = activation
+        #: How training applies the norm. The trainer puts a faster equivalent here when it has one.
+        self.train_norm: Callable[[layers.Layer, Tensor], Tensor] = lambda norm, x: norm(x, training=True)
 
     def build(self, shape: Any) -> None:
         """Builds the parts, which a folded call would not."""
@@ -177,7 +190,8 @@ class Unit(layers.Layer):
         if training:
             x = (self.spectral or self.linear)(x)
             if self.norm:
-                x = ops.concatenate([self.norm(part, training=training) for part in ops.split(x, parts)])
+                normed = [self.train_norm(self.norm, part) for part in (ops.split(x, parts) if parts > 1 else [x])]
+                x = ops.concatenate(normed) if parts > 1 else normed[0]
         else:
             x = _linear(self.linear, x, *self._folded())
         return self.activation(x) if self.activation else x

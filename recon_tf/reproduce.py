@@ -83,6 +83,8 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
         return _list_runs(runs, options)
     for cell, settings in runs.items():
         job.fit(settings, cell.masks(options.mask_file), dataset)
+    if not job.is_chief(training):
+        return
     test, rows = dataset.splits["test"].as_magnitudes().spread(options.max_slices), []
     for name in dict.fromkeys(cell.test_name for cell in cells):
         shared = [cell for cell in cells if cell.test_name == name]

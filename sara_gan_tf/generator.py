@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from recon_tf.layers import Composite, Network, Unit, conv, crop_like, pad_to_multiple, prelu
+from recon_tf.layers import Block, Network, Unit, conv, crop_like, pad_to_multiple, prelu
 from recon_tf.physics import Tensor
 from sara_gan_tf.attention import SelfAttention
 
@@ -17,7 +17,7 @@ def _unit(name: str, filters: int, size: int, stride: int, spectral: bool, **kwa
     return Unit(linear, name, norm=norm, spectral=spectral, **kwargs)
 
 
-class ResidualBlock(Composite):
+class ResidualBlock(Block):
     """Two 3x3 convolutions, added to their input."""
 
     def __init__(self, width: int, spectral: bool, name: str) -> None:

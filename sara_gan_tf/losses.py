@@ -3,8 +3,6 @@
 The paper writes half sums of squares but takes its weights from DAGAN, so the content terms are DAGAN's.
 """
 
-from collections.abc import Callable
-
 from keras import ops
 
 from recon_tf.physics import Complex, Tensor, fft2c
@@ -38,9 +36,10 @@ def perceptual_loss(result: Tensor, reference: Tensor, size: int, vgg: Vgg16) ->
     return CAFFE_FEATURE_POWER * ops.mean(ops.square(features(result) - ops.stop_gradient(features(reference))))
 
 
-def relativistic_loss(favoured: Tensor, other: Tensor, mean: Callable[[Tensor], Tensor] = ops.mean) -> Tensor:
-    """Equations 11 to 13 on logits: low when each `favoured` logit is above the `other` ones' `mean`, and conversely.
+def relativistic_loss(favoured: Tensor, other: Tensor) -> Tensor:
+    """Equations 11 to 13 on logits: low when each `favoured` logit is above the `other` ones' mean, and conversely.
 
-    The discriminator favours real images, and the generator its own.
+    The discriminator favours real images, and the generator its own. The means are over all replicas.
     """
-    return ops.mean(ops.softplus(mean(other) - favoured)) + ops.mean(ops.softplus(other - mean(favoured)))
+    means, _ = ops.moments(ops.stack([ops.ravel(favoured), ops.ravel(other)]), [1], synchronized=True)
+    return ops.mean(ops.softplus(means[1] - favoured)) + ops.mean(ops.softplus(other - means[0]))

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from hypothesis import settings
 
 import recon_tf
@@ -12,6 +13,10 @@ from data_prep.dataset import open_dataset
 pytest.register_assert_rewrite("tests.helpers")
 from tests import helpers  # noqa: E402
 
+# A second logical CPU stands in for a second GPU.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -7,6 +7,7 @@ import logging
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import nibabel
@@ -14,6 +15,7 @@ import numpy as np
 
 from data_prep import command
 from data_prep.mask_source import MaskSource
+from recon_tf import checkpoint
 
 ROOT = Path(__file__).parents[1]
 SIZE = 32
@@ -64,6 +66,20 @@ def run(module, *flags, **environment):
     process = start(module, *flags, **environment)
     output, errors = process.communicate(timeout=600)
     return process.returncode, output, errors
+
+
+def wait_for_step(process, folder, step):
+    deadline, state = time.monotonic() + 300, folder / checkpoint.STATE
+    while not state.exists() or checkpoint.load_notes(state)["step"] < step:
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return checkpoint.load_notes(state)["step"]
+
+
+def stored(path):
+    with checkpoint.open_arrays(path) as file:
+        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
 def one_line_error(module, *flags, **environment):

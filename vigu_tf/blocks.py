@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from recon_tf.layers import Composite, Unit, gelu
+from recon_tf.layers import Block, Composite, Unit, gelu
 from recon_tf.physics import Tensor
 from vigu_tf import graph
 
@@ -49,7 +49,7 @@ class GraphConvolution(Composite):
         return ops.concatenate([unit(ops.concatenate(pair, 1), training=training) for unit, *pair in parts], 1)
 
 
-class VigBlock(Composite):
+class VigBlock(Block):
     """A graph convolution between two dense layers, then an MLP; each is added to its input."""
 
     def __init__(self, width: int, pool: int, dilation: int, pooling: str, name: str) -> None:

@@ -52,17 +52,22 @@ class CascadeLearner(Learner):
         return rng.choice(len(chances), count, p=chances / chances.sum())
 
     def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
-        """`kspace`, `(slice, coil, row, column, 2)`; a `mask`, `(slice, 1, row, column)`; and `reference` images."""
+        """`kspace`, `(slice, coil, row, column, 2)`; a `mask`, `(slice, 1, row, column)`; and `reference` images.
+
+        A whole slice fills as many of the batch's places as it has strips, which its `share` of the loss reflects.
+        """
         shared, real = np.random.default_rng([self.settings.seed, 2, step]), self.network.real
         layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, real)
         picked, drawn = self._pick(shared, self.settings.batch_size), []
-        for number in numbers if layout.patch else numbers[:: self.slices.size // self.rows]:
+        span = 1 if layout.patch else self.slices.size // self.rows
+        places = collections.Counter(number - number % span for number in numbers)
+        for number in places:
             one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
             if one.ndim == 3:
                 drawn.append(examples.from_kspace(one, layout, self.masks, rng))
             else:
                 drawn.append(examples.from_image(one, layout, self.masks, rng, real, self.settings.augment))
-        return stack(drawn)
+        return stack(drawn) | {"share": np.array(list(places.values()), np.float32) / len(numbers)}
 
     def validation_case(self, slices: SliceSet, index: int) -> Case:
         """Four kinds of mask, unless the run has its own. Images get the simulator's phase, coils and noise."""
@@ -79,6 +84,6 @@ class CascadeLearner(Learner):
         """One update."""
         with tf.GradientTape() as tape:
             error = self.network(batch["kspace"], batch["mask"], training=True) - batch["reference"]
-            loss = ops.mean(ops.log(ops.mean(ops.square(error), axis=(1, 2, 3)) + _ERROR_FLOOR))
+            loss = ops.sum(batch["share"] * ops.log(ops.mean(ops.square(error), axis=(1, 2, 3)) + _ERROR_FLOOR))
         self.update(GENERATOR, tape, loss)
         return {"log_error": loss}

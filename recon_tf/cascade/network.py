@@ -8,7 +8,7 @@ import keras
 from keras import layers, ops
 
 from recon_tf import physics
-from recon_tf.layers import Composite, Network, crop_like, pad_to_multiple
+from recon_tf.layers import Block, Composite, Network, crop_like, pad_to_multiple
 from recon_tf.physics import Complex, Encoding, Tensor
 
 
@@ -30,7 +30,7 @@ class Conv(layers.Layer):
         return ops.conv(x, ops.reshape(self.kernel, (self.size, self.size, -1, self.filters)), self.stride, "same")
 
 
-class Block(Composite):
+class Residual(Composite):
     """A residual pair of 3x3 convolutions."""
 
     def __init__(self, width: int, name: str) -> None:
@@ -42,19 +42,19 @@ class Block(Composite):
         return x + self.second(ops.relu(self.first(x)))
 
 
-class Stage(Composite):
+class Stage(Block):
     """A two-level U-Net at half resolution, which hands its features on to the next stage."""
 
     def __init__(self, width: int, blocks: Sequence[int], name: str) -> None:
         super().__init__(name=name)
         self.embed = Conv(width, 2, "embed", stride=2)
-        self.fine = [Block(width, f"fine{n}") for n in range(blocks[0])]
+        self.fine = [Residual(width, f"fine{n}") for n in range(blocks[0])]
         self.down = Conv(2 * width, 2, "down", stride=2)
-        self.coarse = [Block(2 * width, f"coarse{n}") for n in range(blocks[1])]
+        self.coarse = [Residual(2 * width, f"coarse{n}") for n in range(blocks[1])]
         self.up = Conv(4 * width, 1, "up", gain=0.3)
         self.out = Conv(2 * 4, 1, "out", gain=0.0)
 
-    def call(self, inputs: Tensor, carried: Sequence[Tensor] = ()) -> tuple[Tensor, list[Tensor]]:
+    def call(self, inputs: Tensor, *carried: Tensor) -> tuple[Tensor, list[Tensor]]:
         """A two-channel update at the inputs' size, and the features of both levels."""
         fine = self.embed(inputs)
         if carried:
@@ -165,7 +165,7 @@ class Cascade(Network):
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
             planes = ops.concatenate([*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise], axis=1)
             inputs = ops.transpose(planes, (0, 2, 3, 1))
-            update, carried = stage(pad_to_multiple(inputs, 4), carried=carried)
+            update, carried = stage(pad_to_multiple(inputs, 4), *carried)
             update = ops.transpose(ops.cast(crop_like(update, inputs), "float32"), (0, 3, 1, 2))
             update = Complex(*ops.split(0.1 * update, 2, axis=1))
             image = Complex(image.real + update.real, image.imag) if self.real else image.plus(update)

@@ -11,7 +11,6 @@ from keras import ops
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.discriminator import cross_entropy
-from recon_tf.layers import iterate_spectral_norms
 from recon_tf.physics import Tensor
 from recon_tf.pretrained import Vgg16
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, pick_window, stack
@@ -85,6 +84,10 @@ class ImageLearner(Learner):
         """Both networks learn in every step."""
         return Updates()
 
+    def learning(self, phase: Updates) -> list[str]:
+        """Without a discriminator, the generator learns in every step."""
+        return [name for name in self.networks if getattr(phase, name) or not self.discriminator]
+
     def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
         """Whole slices, with the rows and columns of the patch to train on."""
         examples = []
@@ -104,7 +107,6 @@ class ImageLearner(Learner):
         return images
 
     def _update_discriminator(self, reference: Tensor, result: Tensor, batch: Batch) -> Losses:
-        iterate_spectral_norms(self.networks[DISCRIMINATOR])
         with tf.GradientTape() as tape:
             loss = self.discriminator_loss(reference, ops.stop_gradient(result), batch)
         self.update(DISCRIMINATOR, tape, loss)
@@ -113,21 +115,20 @@ class ImageLearner(Learner):
     def step(self, batch: Batch, phase: Updates) -> Losses:
         """One generator pass serves both networks' updates."""
         zero_filled, reference = (self._patches(images, batch) for images in self.make_pair(batch))
-        judged = self.discriminator is not None
+        learning = self.learning(phase)
         losses: Losses = {}
-        iterate_spectral_norms(self.network)
         with tf.GradientTape() as tape:
             result = self.network(zero_filled, training=True)
-        if judged and phase.discriminator and self.discriminator_first:
+        if DISCRIMINATOR in learning and self.discriminator_first:
             losses |= self._update_discriminator(reference, result, batch)
-        if phase.generator or not judged:
+        if GENERATOR in learning:
             with tape:
                 terms = self.content_losses(result, reference)
-                if judged:
+                if self.discriminator:
                     terms["adversarial"] = self.settings.adversarial_weight * self.adversarial_loss(reference, result)
                 total = sum(terms.values())
             self.update(GENERATOR, tape, total)
             losses |= terms
-        if judged and phase.discriminator and not self.discriminator_first:
+        if DISCRIMINATOR in learning and not self.discriminator_first:
             losses |= self._update_discriminator(reference, result, batch)
         return losses

@@ -1,5 +1,6 @@
 """A whole training job, from flags to scores and an exported model."""
 
+import contextlib
 import functools
 import logging
 from pathlib import Path
@@ -28,26 +29,22 @@ def _splits(dataset: Dataset, recipe: registry.Recipe) -> dict[str, SliceSet]:
 
 
 def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: dict) -> None:
-    import keras
+    from recon_tf.training import cluster, loop, stepper
 
-    from recon_tf import serving
-    from recon_tf.training.loop import Trainer
-
-    keras.utils.set_random_seed(settings.seed)
-    keras.config.set_dtype_policy("float32" if settings.precision == "float32" else f"mixed_{settings.precision}")
-    try:
-        network = serving.build_network(record)
+    team = cluster.join(settings.strategy)
+    stepper.check_fit(settings, team)
+    run_folder.check_usable(folder, record)
+    with team.watched():
+        learner = stepper.make_learner(record, settings, splits["train"], masks, team)
         if settings.init_from and not (folder / checkpoint.STATE).exists():
-            checkpoint.restore(
-                checkpoint.named_weights(network), checkpoint.find_model(settings.init_from) / checkpoint.BEST
-            )
-        learner = registry.get_recipe(settings.model).learner(network, settings, splits["train"], masks)
-    finally:
-        keras.config.set_dtype_policy("float32")
-    with run_folder.claimed(folder, record, masks):
-        sampled = f"{masks} ({record['mask']['achieved_rate']}% sampled)" if masks else "masks of every kind"
-        log.info("Training %s on %d slices with %s, in %s", settings.model, len(splits["train"]), sampled, folder)
-        Trainer(learner, splits["val"], folder, record).run()
+            weights = checkpoint.find_model(settings.init_from) / checkpoint.BEST
+            checkpoint.restore(checkpoint.named_weights(learner.network), weights)
+        with run_folder.claimed(folder, record, masks) if team.chief else contextlib.nullcontext():
+            sampled = f"{masks} ({record['mask']['achieved_rate']}% sampled)" if masks else "masks of every kind"
+            log.info("Training %s on %d slices with %s, in %s", settings.model, len(splits["train"]), sampled, folder)
+            if team.replicas > 1:
+                log.info("%d replicas; this is worker %d of %d.", team.replicas, team.worker + 1, team.workers)
+            loop.Trainer(learner, splits["val"], folder, record, team).run()
 
 
 def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
@@ -88,12 +85,20 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     return folder
 
 
+def is_chief(flags: dict[str, Any]) -> bool:
+    """Whether this process is the one that writes, after a `fit` with these flags."""
+    from recon_tf.training import cluster
+
+    return cluster.join(flags.get("strategy", Settings.strategy)).chief
+
+
 def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None, reading: dict | None = None) -> Path:
     """As `fit` on the data that `flags` name, and then scores the test split and exports the model."""
     dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
     folder = fit(flags, masks, dataset)
-    test = _splits(dataset, registry.get_recipe(flags["model"]))["test"]
-    _finish(folder, flags["model"], masks or _DEFAULT_TEST_MASK, test)
+    if is_chief(flags):
+        test = _splits(dataset, registry.get_recipe(flags["model"]))["test"]
+        _finish(folder, flags["model"], masks or _DEFAULT_TEST_MASK, test)
     return folder
 
 

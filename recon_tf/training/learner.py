@@ -14,7 +14,9 @@ from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.checkpoint import named_weights
 from recon_tf.evaluation.cases import Case, make_case
+from recon_tf.layers import Block, Unit, iterate_spectral_norms, sublayers
 from recon_tf.physics import Tensor
+from recon_tf.training.fused_norm import fused_batch_norm
 from recon_tf.training.settings import Settings
 
 Batch = dict[str, Tensor]
@@ -44,17 +46,31 @@ class Learner(abc.ABC):
         self.networks: dict[str, keras.Model] = {}
         self.optimizers: dict[str, keras.Optimizer] = {}
         self._peak_rates: dict[str, float] = {}
+        self._gradient_sums: dict[str, list[tf.Variable]] = {}
+        self._replicas = tf.distribute.get_strategy().num_replicas_in_sync
         self.rows = min(settings.strip_rows or slices.size, slices.size)
         self.steps_per_epoch = math.ceil(len(slices) * slices.size / self.rows / settings.batch_size)
         self._order = functools.lru_cache(2)(self._shuffled)
 
     def register(self, name: str, network: keras.Model, optimizer: keras.Optimizer) -> None:
         """Adds a built network and its optimiser to the state that is saved."""
-        self._peak_rates[name] = float(optimizer.learning_rate)
+        self._peak_rates[name] = float(optimizer.learning_rate.numpy())
         if self.settings.precision == "float16":
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         optimizer.build(network.trainable_variables)
         self.networks[name], self.optimizers[name] = network, optimizer
+        for layer in sublayers(network):
+            if isinstance(layer, keras.layers.BatchNormalization):
+                layer.synchronized = self._replicas > 1
+            if isinstance(layer, Unit) and self._replicas == 1:
+                layer.train_norm = fused_batch_norm
+            if isinstance(layer, Block):
+                layer.recompute = self.settings.recompute
+        if self.settings.micro_batches > 1:
+            each_replicas_own = {"synchronization": tf.VariableSynchronization.ON_READ, "trainable": False}
+            self._gradient_sums[name] = [
+                tf.Variable(tf.zeros(variable.shape), **each_replicas_own) for variable in network.trainable_variables
+            ]
 
     def variables(self) -> dict[str, Any]:
         """Every network's weights, random state and optimiser."""
@@ -72,11 +88,35 @@ class Learner(abc.ABC):
             optimizer.learning_rate = self._peak_rates[name] * factor
 
     def update(self, name: str, tape: tf.GradientTape, loss: Tensor) -> None:
-        """One optimiser step on a loss that is a mean over this replica's examples."""
-        optimizer, variables = self.optimizers[name], self.networks[name].trainable_variables
-        share = optimizer.scale_loss(tf.constant(1 / tf.distribute.get_strategy().num_replicas_in_sync))
-        sources = [variable.value for variable in variables]
-        optimizer.apply(tape.gradient(loss, sources, share, tf.UnconnectedGradients.ZERO), variables)
+        """Learns from a loss that is a mean over this replica's examples: now, or with micro-batches in `end_step`."""
+        share = self.optimizers[name].scale_loss(tf.constant(1 / self._replicas / self.settings.micro_batches))
+        sources = [variable.value for variable in self.networks[name].trainable_variables]
+        gradients = tape.gradient(loss, sources, share, tf.UnconnectedGradients.ZERO)
+        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
+        if self.settings.micro_batches == 1:
+            return self.apply(name, gradients)
+        for total, gradient in zip(self._gradient_sums[name], gradients, strict=True):
+            total.assign_add(gradient)
+
+    def apply(self, name: str, gradients: list[Tensor]) -> None:
+        """One optimiser step, on gradients that the optimiser sums over the replicas."""
+        self.optimizers[name].apply(gradients, self.networks[name].trainable_variables)
+
+    def learning(self, phase: Any) -> list[str]:
+        """The networks that a step of this phase updates."""
+        return list(self.networks)
+
+    def begin_step(self, phase: Any) -> None:
+        """One power iteration of spectral normalisation."""
+        for name in self.learning(phase):
+            iterate_spectral_norms(self.networks[name])
+
+    def end_step(self, phase: Any) -> None:
+        """Applies the gradients that micro-batches have added up."""
+        for name in self.learning(phase) if self.settings.micro_batches > 1 else ():
+            self.apply(name, [total.read_value() for total in self._gradient_sums[name]])
+            for total in self._gradient_sums[name]:
+                total.assign(tf.zeros_like(total))
 
     def _shuffled(self, turn: int) -> np.ndarray:
         return np.random.default_rng([self.settings.seed, 0, turn]).permutation(len(self.slices))
@@ -105,7 +145,7 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def step(self, batch: Batch, phase: Any) -> Losses:
-        """Updates the networks once and returns the weighted losses by name."""
+        """Calls `update` for each network that is `learning`, and returns the weighted losses by name."""
 
 
 def stack(examples: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -3,18 +3,15 @@
 import collections
 import contextlib
 import dataclasses
-import functools
-import itertools
 import logging
 import math
 import signal
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from data_prep.command import Progress
 from data_prep.errors import InputError
@@ -22,8 +19,10 @@ from data_prep.slice_set import SliceSet
 from recon_tf import checkpoint
 from recon_tf.evaluation import cases, metrics
 from recon_tf.trained import wrap
+from recon_tf.training.cluster import Cluster
 from recon_tf.training.history import History
-from recon_tf.training.learner import Batch, Learner, Losses
+from recon_tf.training.learner import Learner
+from recon_tf.training.stepper import steps
 
 log = logging.getLogger(__name__)
 _SAVE_EVERY_SECONDS = 300
@@ -63,18 +62,26 @@ def _deferred_signals() -> Iterator[list[int]]:
 
 
 class Trainer:
-    """Runs a learner in a claimed run folder, from wherever that folder's last run stopped."""
+    """Runs a learner in a claimed run folder, from wherever that folder's last run stopped.
 
-    def __init__(self, learner: Learner, validation: SliceSet, folder: Path, record: dict[str, Any]) -> None:
-        self.learner, self.settings, self.folder = learner, learner.settings, folder
+    Every worker takes the same decisions, from shared scores, signals and time. Only the chief writes.
+    """
+
+    def __init__(
+        self, learner: Learner, validation: SliceSet, folder: Path, record: dict[str, Any], cluster: Cluster
+    ) -> None:
+        self.learner, self.settings, self.folder, self._cluster = learner, learner.settings, folder, cluster
         self._validation = validation.spread(self.settings.val_slices)
         self._model = wrap(learner.network, record, frozen=False)
-        self._history = History(folder, self.settings.model)
+        self._history = History(folder, self.settings.model) if cluster.chief else None
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
         self.position = Position()
         if (folder / checkpoint.STATE).exists():
             self.position = Position(**checkpoint.restore(learner.variables(), folder / checkpoint.STATE))
             log.info("Resuming %s at step %d.", folder, self.position.step)
+        step, squares = cluster.total(self.position.step, self.position.step**2)
+        if step**2 != squares * cluster.workers:
+            raise InputError(f"the workers see different states in {folder}; it must be on a shared file system")
 
     def _schedule_share(self) -> float:
         by_steps = self.position.step / (self.settings.epochs * self.learner.steps_per_epoch)
@@ -93,18 +100,6 @@ class Trainer:
             return self.learner.paper_rate(self.position.step)
         return decay_rate(self.position.step, self._schedule_share())
 
-    def _feed(self) -> tf.data.Dataset:
-        numbers, first = range(self.settings.batch_size), self.position.step
-        spec = {
-            name: tf.TensorSpec(array.shape if self.learner.fixed_shapes else (None,) * array.ndim)
-            for name, array in self.learner.draw(first, numbers).items()
-        }
-        drawn = lambda: (self.learner.draw(step, numbers) for step in itertools.count(first))  # noqa: E731
-        return tf.data.Dataset.from_generator(drawn, output_signature=spec).prefetch(2)
-
-    def _traced_step(self, spec: Any, phase: Hashable) -> Callable[[Batch], Losses]:
-        return tf.function(lambda batch: self.learner.step(batch, phase), [spec], autograph=False)
-
     def _stop_if_not_finite(self, values: dict[str, float]) -> None:
         for name, value in values.items():
             if not math.isfinite(value):
@@ -117,28 +112,35 @@ class Trainer:
     def _save(self) -> None:
         arrays = checkpoint.values(self.learner.variables())
         self._stop_if_not_finite({name: float(np.abs(array).max()) for name, array in arrays.items()})
-        checkpoint.save_arrays(self.folder / checkpoint.STATE, arrays, dataclasses.asdict(self.position))
+        if self._cluster.chief:
+            checkpoint.save_arrays(self.folder / checkpoint.STATE, arrays, dataclasses.asdict(self.position))
 
-    def _validate(self, interrupted: list[int]) -> None:
-        """Scores the validation slices, keeps the weights if they are the best so far, and extends the history."""
-        scores = []
-        count = len(self._validation)
-        for batch in cases.batches(self.learner.validation_case(self._validation, n) for n in range(count)):
+    def _score(self, interrupted: list[int]) -> tuple[float, float] | None:
+        """The validation NMSE and PSNR, to which each worker adds its share of the slices. None if interrupted."""
+        sums, count = np.zeros(3), len(self._validation)
+        share = range(self._cluster.worker, count, self._cluster.workers)
+        for batch in cases.batches(self.learner.validation_case(self._validation, n) for n in share):
             if interrupted:
-                return
+                break
             for case, image in zip(batch, cases.solve(self._model, batch), strict=True):
-                scores.append((metrics.nmse(case.reference, image), metrics.psnr(case.reference, image)))
-        nmse, psnr = np.mean(scores, axis=0).tolist()
+                sums += (1, metrics.nmse(case.reference, image), metrics.psnr(case.reference, image))
+        scored, nmse, psnr = self._cluster.total(*sums.tolist())
+        return (nmse / count, psnr / count) if scored == count else None
+
+    def _record(self, nmse: float, psnr: float) -> None:
+        """Extends the history, and keeps the weights if they are the best so far."""
         self._stop_if_not_finite({"the validation NMSE": nmse})
         step = self.position.step
         row = {"step": step, "epoch": step / self.learner.steps_per_epoch, "minutes": self.position.seconds / 60}
         row |= {"val_nmse": nmse, "val_psnr": psnr}
         row |= {name: float(np.mean(values)) for name, values in self._losses.items()}
         self._losses.clear()
+        self.position.history.append(row)
+        if not self._history:
+            return
         best = self.folder / checkpoint.BEST
         if not best.exists() or nmse < checkpoint.load_notes(best)["val_nmse"]:
             checkpoint.save_arrays(best, checkpoint.values(checkpoint.named_weights(self.learner.network)), row)
-        self.position.history.append(row)
         self._history.add(self.position.history)
         log.info("Epoch %.3g, step %d: validation NMSE %.5f, PSNR %.2f dB", row["epoch"], step, nmse, psnr)
 
@@ -147,37 +149,39 @@ class Trainer:
         at_boundary = step % self.learner.steps_per_epoch == 0 or self._share_done() >= 1
         return at_boundary and step > (history[-1]["step"] if history else 0)
 
+    def _step(self, upcoming: Iterator[dict[str, float]]) -> None:
+        self.learner.scale_rates(self._rate_factor())
+        losses = next(upcoming)
+        self.position.step += 1
+        self._stop_if_not_finite({f"the {name} loss": value for name, value in losses.items()})
+        for name, value in losses.items():
+            self._losses[name].append(value)
+
     def run(self) -> None:
         """Trains until a limit is reached. On SIGTERM or Ctrl-C, saves and exits."""
-        feed = self._feed()
-        traced = functools.cache(functools.partial(self._traced_step, feed.element_spec))
-        batches, position = iter(feed), self.position
+        position, cluster = self.position, self._cluster
         with (
             _deferred_signals() as received,
+            contextlib.closing(steps(self.learner, cluster, position.step)) as upcoming,
             contextlib.closing(Progress("Training", 1, self._share_done())) as progress,
         ):
-            saved = clock = time.monotonic()
+            saved, clock = position.seconds, time.monotonic()
             while True:
-                due = self._validation_due()
-                if due:
-                    self._validate(received)
-                stopping = bool(received)
-                if due or stopping or time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+                now = time.monotonic()
+                seconds, signals = cluster.total(now - clock, len(received))
+                position.seconds, clock = position.seconds + seconds / cluster.workers, now
+                progress.show(self._share_done(), f"step {position.step}")
+                if due := self._validation_due():
+                    if scores := self._score(received):
+                        self._record(*scores)
+                    else:
+                        signals = 1
+                if due or signals or position.seconds - saved > _SAVE_EVERY_SECONDS:
                     self._save()
-                    saved = time.monotonic()
-                if stopping:
+                    saved = position.seconds
+                if signals:
                     log.info("Stopped and saved at step %d. The same command resumes.", position.step)
-                    raise SystemExit(128 + received[0])
+                    raise SystemExit(128 + (received[0] if received else signal.SIGTERM))
                 if self._share_done() >= 1 or self._out_of_patience():
                     return
-                self.learner.scale_rates(self._rate_factor())
-                losses = {
-                    name: float(x) for name, x in traced(self.learner.phase(position.step))(next(batches)).items()
-                }
-                position.step += 1
-                self._stop_if_not_finite({f"the {name} loss": value for name, value in losses.items()})
-                for name, value in losses.items():
-                    self._losses[name].append(value)
-                now = time.monotonic()
-                position.seconds, clock = position.seconds + now - clock, now
-                progress.show(self._share_done(), f"step {position.step}")
+                self._step(upcoming)

@@ -73,13 +73,17 @@ def _check_same(folder: Path, record: dict[str, Any]) -> None:
             )
 
 
-@contextlib.contextmanager
-def claimed(folder: Path, record: dict[str, Any], masks: MaskSource) -> Iterator[None]:
-    """Holds `folder` for this process and writes the record. The folder must be new, or hold the same run."""
+def check_usable(folder: Path, record: dict[str, Any]) -> None:
+    """Refuses a folder unless it is new, or holds the same run."""
     if (folder / checkpoint.RECORD).exists():
         _check_same(folder, record)
     elif folder.exists() and (folder.is_file() or any(not item.name.startswith(".") for item in folder.iterdir())):
         raise InputError(f"{folder} exists and is not a run folder; choose a new --run_dir")
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, record: dict[str, Any], masks: MaskSource) -> Iterator[None]:
+    """Holds `folder` for this process and writes the record."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)

@@ -6,9 +6,13 @@ from pathlib import Path
 from data_prep.command import check_options, option
 
 SCHEDULES = ("paper", "decay")
-PRECISIONS = ("float32", "bfloat16", "float16")
-# These may change when a run is resumed: they say when to stop, or where things are.
-CHANGEABLE = ("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+STRATEGIES = ("auto", "mirrored", "multi_worker")
+# These may change when a run is resumed: they say when to stop, where things are, or how to use the hardware.
+CHANGEABLE = (
+    *("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights"),
+    *("strategy", "micro_batches", "recompute", "xla"),
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,7 +42,11 @@ class Settings:
     vgg_weights: Path | None = option("model.safetensors of timm/vgg16.tv_in1k, for machines with no network.", None)
     init_from: str | None = option("Start from the weights of a run folder or a shipped model.", None)
     val_slices: int | None = option("Validate on this many slices, evenly spread; by default on all.", None, least=1)
-    precision: str = option("Precision of the networks' arithmetic in training.", "float32", choices=PRECISIONS)
+    precision: str = option("Of the networks' arithmetic; auto is bfloat16 on recent GPUs.", "auto", choices=PRECISIONS)
+    strategy: str = option("auto uses every GPU, and every worker of TF_CONFIG or srun.", "auto", choices=STRATEGIES)
+    micro_batches: int = option("To save memory, add up a step's gradients over this many parts.", 1, least=1)
+    recompute: bool = option("To save memory, compute each block again in the backward pass.", False)
+    xla: bool | None = option("Compile the train step with XLA; by default only on a single GPU.", None)
     tiny: bool = option("Use a miniature network, to try a pipeline in seconds.", False)
     seed: int = option("Seed of the initial weights, the order of slices and the augmentation.", 0, least=0)
 

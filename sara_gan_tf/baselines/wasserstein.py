@@ -49,11 +49,15 @@ class ClippedLearner(_WassersteinLearner):
         """RMSProp for both networks."""
         return keras.optimizers.RMSprop(self.settings.learning_rate)
 
-    def update(self, name: str, tape: tf.GradientTape, loss: Tensor) -> None:
+    def apply(self, name: str, gradients: list[Tensor]) -> None:
         """One optimiser step, then the clipping."""
-        super().update(name, tape, loss)
-        for variable in self.networks[name].trainable_variables if name == DISCRIMINATOR else ():
-            variable.assign(ops.clip(variable, -CLIP, CLIP))
+        super().apply(name, gradients)
+        if name == DISCRIMINATOR:
+            tf.distribute.get_replica_context().merge_call(self._clip)
+
+    def _clip(self, strategy: tf.distribute.Strategy) -> None:
+        for variable in self.networks[DISCRIMINATOR].trainable_variables:
+            strategy.extended.update(variable.value, lambda copy: copy.assign(ops.clip(copy, -CLIP, CLIP)))
 
 
 class PenalizedLearner(_WassersteinLearner):

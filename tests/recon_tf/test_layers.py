@@ -5,6 +5,7 @@ import tensorflow as tf
 from keras import layers
 
 from recon_tf.layers import SpectralNormalization, Unit, conv, prelu
+from recon_tf.training.fused_norm import fused_batch_norm
 from recon_tf.training.optimizers import CentralizedAdam, FusedAdam, transposed_kernels
 
 IMAGES = np.random.default_rng(0).standard_normal((4, 6, 8, 3)).astype(np.float32)
@@ -88,3 +89,17 @@ def test_adam_and_gradient_centralisation_match_numpy(centralized):
     for variable, value, gradient, axis in zip(variables, start, gradients, axes, strict=True):
         gradient = gradient - gradient.mean(axis, keepdims=True) if centralized and axis else gradient
         np.testing.assert_allclose(variable.numpy(), numpy_adam(value, gradient, 0.01, 0.5), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [IMAGES.shape, (-1, 3)])
+def test_the_fused_norm_is_keras_norm(shape):
+    found, x = [], tf.constant(3 * IMAGES.reshape(shape) + 1)
+    for apply in (fused_batch_norm, lambda norm, x: norm(x, training=True)):
+        norm = layers.BatchNormalization(momentum=0.9, gamma_initializer=keras.initializers.Constant(2))
+        norm.build(x.shape)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            result = apply(norm, x) ** 3
+        found.append([result, *tape.gradient(result, [x, norm.gamma.value]), *norm.get_weights()])
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3)

@@ -8,12 +8,7 @@ from recon_tf import checkpoint, registry, serving
 from recon_tf.evaluation import cost
 from recon_tf.exporting import export_model
 from recon_tf.trained import load_trained
-from tests.helpers import head, numpy_fft
-
-
-def stored(path):
-    with checkpoint.open_arrays(path) as file:
-        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+from tests.helpers import head, numpy_fft, stored
 
 
 @pytest.mark.parametrize("name", registry.MODELS)

@@ -1,5 +1,4 @@
 import csv
-import time
 
 import pytest
 
@@ -34,9 +33,7 @@ def test_sara_gan_survives_a_kill_and_fills_every_cell(heads, tmp_path):
     flags = ["--paper=sara_gan", "--data_dir", heads, "--output_dir", tmp_path, "--models=sara_gan,ra_gan"]
     flags += ["--masks=gauss2d_30", *helpers.TINY_FLAGS, "--max_steps=14", "--max_slices=2", "--val_slices=2"]
     process = helpers.start(COMMAND, *flags)
-    while not (tmp_path / "runs/sara_gan_gauss2d_30/state.safetensors").exists():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.01)
+    helpers.wait_for_step(process, tmp_path / "runs/sara_gan_gauss2d_30", 1)
     process.kill()
     process.communicate()
     assert "Resuming" in helpers.call(COMMAND, *flags)

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import filelock
 import numpy as np
@@ -36,22 +35,13 @@ def history(folder):
     return list(csv.DictReader((folder / "history.csv").read_text().splitlines()))
 
 
-def wait_for_step(process, folder, step):
-    deadline, state = time.monotonic() + 300, folder / checkpoint.STATE
-    while not state.exists() or checkpoint.load_notes(state)["step"] < step:
-        assert process.poll() is None, process.stderr.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return checkpoint.load_notes(state)["step"]
-
-
 def test_the_command_survives_signals_then_scores_and_exports(people, tmp_path):
     folder = tmp_path / "run"
     flags = [*MASK_FLAGS, *helpers.TINY_FLAGS, "--data_dir", people, "--run_dir", folder, "--epochs", 10_000]
     step = 0
     for number in (signal.SIGKILL, signal.SIGTERM):
         process = helpers.start(TRAIN, *flags)
-        step = wait_for_step(process, folder, step + 2)
+        step = helpers.wait_for_step(process, folder, step + 2)
         process.send_signal(number)
         output, errors = process.communicate(timeout=60)
         assert not errors
@@ -121,7 +111,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_weights(sara_run,
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, fit, tmp_path, precision):
-    flags = {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0}
+    flags = {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0.0}
     (row,) = history(fit("sara_gan", tmp_path, max_steps=1, **flags))
     assert all(0 < float(row[name]) < np.inf for name in ("pixel", "frequency", "perceptual", "adversarial"))
     assert float(row["val_nmse"]) == pytest.approx(

@@ -12,7 +12,7 @@ import numpy as np
 from keras import layers, ops
 
 from recon_tf.discriminator import Discriminator, cross_entropy
-from recon_tf.layers import Composite, Network, Unit, conv, crop_like, leaky_relu, pad_to_multiple
+from recon_tf.layers import Block, Composite, Network, Unit, conv, crop_like, leaky_relu, pad_to_multiple
 from recon_tf.physics import Tensor
 from recon_tf.training.learner import Batch
 from recon_tf.training.optimizers import FusedAdam
@@ -53,7 +53,7 @@ class FrequencyAttention(Composite):
         return x * self.excite(self.squeeze(spectrum))[:, None, None]
 
 
-class Step(Composite):
+class Step(Block):
     """A stride-2 convolution, attention and a residual block, with a shortcut round all three."""
 
     def __init__(self, width: int, up: bool, name: str) -> None:

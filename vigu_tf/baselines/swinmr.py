@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from recon_tf.layers import Composite, Network, conv, crop_like, gelu, pad_to_multiple
+from recon_tf.layers import Block, Composite, Network, conv, crop_like, gelu, pad_to_multiple
 from recon_tf.physics import Tensor
 from vigu_tf.learner import ViguLearner
 
@@ -49,7 +49,7 @@ def _seam_penalty(rows: Tensor, columns: Tensor, shift: int) -> Tensor:
     return -100.0 * ops.cast(sides != ops.swapaxes(sides, -1, -2), "float32")[:, :, None]
 
 
-class WindowAttention(layers.Layer):
+class WindowAttention(Block):
     """Multi-head attention within 8x8 windows, moved by `shift`, with a learned bias for each relative position."""
 
     def __init__(self, width: int, heads: int, shift: int, name: str = "attention") -> None:
