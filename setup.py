@@ -5,6 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
+SIEMENS, ONNX, OPENVINO = ["twixtools"], ["tf2onnx>=1.17", "onnxruntime"], ["tf2onnx>=1.17", "openvino>=2026.5"]
 
 setup(
     name="sara-vigu",
@@ -24,7 +25,9 @@ setup(
     install_requires=(HERE / "requirements.txt").read_text(encoding="utf-8").splitlines(),
     extras_require={
         "gpu": ["tensorflow[and-cuda]"],
-        "siemens": ["twixtools"],
-        "test": ["pytest", "pytest-xdist", "hypothesis", "playwright", "twixtools", "ruff", "mypy"],
+        "siemens": SIEMENS,
+        "onnx": ONNX,
+        "openvino": OPENVINO,
+        "test": ["pytest", "pytest-xdist", "hypothesis", "playwright", "ruff", "mypy", *SIEMENS, *ONNX, *OPENVINO],
     },
 )

@@ -39,7 +39,7 @@ class Options:
     cascade_magnitude: str = option("The real-valued model.", "cascade_magnitude")
     split: str = option("The split of brain/ to score; use val while developing.", "test")
     slices: int = option("Slices scored in each test.", 24)
-    tuning_slices: int = option("Slices of val that choose BART's setting.", 6)
+    tuning_slices: int = option("Slices of val that choose BART's setting.", 4)
 
 
 def _images(folder: Path, split: str, count: int) -> list[np.ndarray]:
@@ -125,7 +125,10 @@ def _withheld_error(predict: Callable[[np.ndarray, np.ndarray], np.ndarray], ksp
     hidden = (
         mask & ~center_fit(np.ones((24, 24), bool), mask.shape) & (np.random.default_rng(seed).random(mask.shape) < 0.1)
     )
-    predicted = fftc(predict(kspace * ~hidden, mask & ~hidden))
+    kept = mask & ~hidden
+    predicted = fftc(predict(kspace * kept, kept))
+    # BART's transform differs from ours by a sign at some sizes, so each prediction gets one fitted complex factor.
+    predicted *= np.vdot(predicted[:, kept], kspace[:, kept]) / np.vdot(predicted[:, kept], predicted[:, kept])
     return float(10 * np.log10(metrics.nmse(kspace[:, hidden], predicted[:, hidden])))
 
 
@@ -147,7 +150,7 @@ def withheld(options: Options) -> Iterator[Row]:
         [_withheld_error(lambda k, kept: model.estimate(k[None], kept)[0], kspace, seed) for seed in range(5)]
     )
     shown = {"BART": rss(bart.pics(kspace, setting)), "cascade": model.reconstruct(kspace[None], mask)[0]}
-    files.write_bytes(options.output / "withheld.png", figures.comparison(shown["cascade"], mask, shown))
+    files.write_bytes(options.output / "withheld.png", figures.side_by_side(shown))
     scores = {"zero-filled": 0, "BART": theirs(setting, [kspace] * 5), "cascade": ours}
     row = {name: f"{value:.2f}" for name, value in (scores | {"lead": scores["BART"] - ours}).items()}
     yield {"test": "8-coil head, error of withheld samples", "k-space": "measured"} | row | {"BART's setting": setting}

@@ -29,7 +29,8 @@ def gelu(x: Tensor) -> Tensor:
 def pad_to_multiple(images: Tensor, multiple: int, mode: str = "constant") -> Tensor:
     """Pads after the last row and column, up to a multiple of `multiple`."""
     _, rows, columns, _ = ops.shape(images)
-    return ops.pad(images, [[0, 0], [0, -rows % multiple], [0, -columns % multiple], [0, 0]], mode)
+    below, beside = ((multiple - size % multiple) % multiple for size in (rows, columns))  # ONNX's -x % n is negative
+    return ops.pad(images, [[0, 0], [0, below], [0, beside], [0, 0]], mode)
 
 
 def crop_like(images: Tensor, like: Tensor) -> Tensor:

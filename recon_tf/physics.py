@@ -4,7 +4,10 @@ Complex tensors are `(real, imaginary)` pairs of float32. k-space is `(slice, co
 orthonormal; images and masks keep the coil axis, with length 1.
 """
 
+import contextlib
+import contextvars
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +16,7 @@ from keras import ops
 Tensor = Any
 PLANE = (-2, -1)
 _TINY = 1e-20
+_BY_MATRICES = contextvars.ContextVar("by_matrices", default=False)
 _CALIBRATION_SAMPLES, _CALIBRATION_SHARE = 3.0, 0.07
 
 
@@ -79,13 +83,17 @@ class Complex(NamedTuple):
         return root(self.power())
 
 
+def rolled(x: Tensor, shifts: Sequence[Tensor], axes: Sequence[int] = PLANE) -> Tensor:
+    """`ops.roll` by less than a turn, as slices: those are faster on a CPU, and convert to ONNX at any size."""
+    for shift, axis in zip(shifts, axes, strict=True):
+        before = (slice(None),) * (axis % len(x.shape))
+        x = ops.concatenate([x[(*before, slice(-shift, None))], x[(*before, slice(None, -shift))]], len(before))
+    return x
+
+
 def _shift(x: Tensor, sign: int) -> Tensor:
     """`fftshift` for sign 1, `ifftshift` for sign -1."""
-    for axis in (len(x.shape) - 2, len(x.shape) - 1):
-        cut = (ops.shape(x)[axis] + (sign > 0)) // 2
-        before = (slice(None),) * axis
-        x = ops.concatenate([x[(*before, slice(cut, None))], x[(*before, slice(None, cut))]], axis)
-    return x
+    return rolled(x, [sign * (size // 2) for size in ops.shape(x)[-2:]])
 
 
 def pixel_count(x: Tensor) -> Tensor:
@@ -93,7 +101,28 @@ def pixel_count(x: Tensor) -> Tensor:
     return ops.cast(ops.shape(x)[-2] * ops.shape(x)[-1], "float32")
 
 
+@contextlib.contextmanager
+def by_matrices() -> Iterator[None]:
+    """Within this, transforms are matrix products: for export formats that have no usable FFT."""
+    token = _BY_MATRICES.set(True)
+    try:
+        yield
+    finally:
+        _BY_MATRICES.reset(token)
+
+
+def _transposed_dft(x: Complex) -> Complex:
+    """Transforms the last axis, then swaps the last two."""
+    size = ops.shape(x.real)[-1]
+    turns = ops.cast(ops.outer(ops.arange(size), ops.arange(size)) % size, "float32") / ops.cast(size, "float32")
+    cosine, sine = ops.cos(2 * math.pi * turns), ops.sin(2 * math.pi * turns)
+    spectrum = Complex(x.real @ cosine + x.imag @ sine, x.imag @ cosine - x.real @ sine)
+    return spectrum.apply(lambda part: ops.swapaxes(part, -1, -2))
+
+
 def _fft(x: Complex) -> Complex:
+    if _BY_MATRICES.get():
+        return _transposed_dft(_transposed_dft(x))
     return Complex(*ops.fft2(tuple(x)))
 
 
@@ -131,7 +160,7 @@ def rss(coil_images: Complex) -> Tensor:
 
 def mirrored(mask: Tensor) -> Tensor:
     """The mask reflected through the zero frequency."""
-    return _shift(ops.roll(ops.flip(_shift(mask, -1), PLANE), (1, 1), PLANE), 1)
+    return _shift(rolled(_shift(mask, -1)[..., ::-1, ::-1], (1, 1)), 1)
 
 
 def _frequencies(like: Tensor) -> tuple[Tensor, Tensor]:

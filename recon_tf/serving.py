@@ -1,5 +1,7 @@
 """A network as one TensorFlow function from users' arrays to images, with its scaling inside."""
 
+import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from recon_tf.physics import Tensor
 from recon_tf.registry import get_recipe
 
 _BUILD_SIZE = 64
+_EAGER_PIXELS = 16 * 256 * 256
 
 
 def input_specs(input_peak: float | None) -> list[tf.TensorSpec]:
@@ -41,25 +44,42 @@ def load_network(folder: Path) -> keras.Model:
     return network
 
 
-def serving_function(network: keras.Model, input_peak: float | None) -> Callable[..., Tensor]:
+def serve(network: keras.Model, input_peak: float | None, *inputs: Tensor) -> Tensor:
     """From the inputs of `input_specs` to `(slice, row, column, 1)` magnitudes in the input's units."""
-
-    def from_image(image: Tensor) -> Tensor:
-        scale = ops.max(image, axis=(1, 2, 3), keepdims=True) / input_peak
-        return ops.relu(network(ops.divide_no_nan(image, scale), training=False)) * scale
-
-    def from_kspace(kspace: Tensor, mask: Tensor) -> Tensor:
+    if input_peak is None:
+        kspace, mask = inputs
         return network(kspace, mask[None, None], training=False)
+    scale = ops.max(inputs[0], axis=(1, 2, 3), keepdims=True) / input_peak
+    return ops.relu(network(ops.divide_no_nan(inputs[0], scale), training=False)) * scale
 
-    return from_kspace if input_peak is None else from_image
+
+def signature(network: keras.Model, input_peak: float | None, output: str = "image") -> Any:
+    """One `tf.function` for every batch and image size, which returns `{output: images}`."""
+    specs = input_specs(input_peak)
+    return tf.function(lambda *inputs: {output: serve(network, input_peak, *inputs)}, specs, autograph=False)
 
 
-def trace(network: keras.Model, input_peak: float | None, frozen: bool) -> Callable[..., Tensor]:
-    """One graph for every batch and image size. Freezing makes the weights constants, which folds the norms."""
+def _frozen(function: Any) -> Callable[..., Tensor]:
+    """A `signature` with its weights as constants, which folds the norms and fuses the activations."""
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    function = tf.function(serving_function(network, input_peak), input_specs(input_peak), autograph=False)
-    if not frozen:
-        return function
-    constant = convert_variables_to_constants_v2(function.get_concrete_function(), lower_control_flow=False)
-    return lambda *inputs: tf.nest.flatten(constant(*map(tf.convert_to_tensor, inputs)))[0]
+    return convert_variables_to_constants_v2(function.get_concrete_function(), lower_control_flow=False)
+
+
+class Server:
+    """Runs a network on NumPy inputs. The first few slices run eagerly, since making a graph takes seconds.
+
+    The graph of `fixed` weights is faster, but does not follow later changes to them.
+    """
+
+    def __init__(self, network: keras.Model, input_peak: float | None, fixed: bool) -> None:
+        self._run: Callable[..., Any] = functools.partial(serve, network, input_peak)
+        self._function = signature(network, input_peak)
+        self._fixed, self._eager_pixels = fixed, float(_EAGER_PIXELS)
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        """`(slice, row, column)` magnitudes."""
+        self._eager_pixels -= inputs[0].size
+        if self._eager_pixels < 0:
+            self._run, self._eager_pixels = _frozen(self._function) if self._fixed else self._function, math.inf
+        return tf.nest.flatten(self._run(*map(tf.convert_to_tensor, inputs)))[0].numpy()[..., 0]

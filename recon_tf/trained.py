@@ -23,7 +23,7 @@ class Trained(Reconstructor):
         from recon_tf import serving
 
         self.network, self.record = network, record
-        self._serve = serving.trace(network, record["input_peak"], frozen)
+        self._serve = serving.Server(network, record["input_peak"], frozen)
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
@@ -45,38 +45,36 @@ class Trained(Reconstructor):
         return {"parameters": cost.count_parameters(self.network), "gmacs": macs / 1e9}
 
     @abc.abstractmethod
-    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
+    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
         """The arrays that this model's export takes, for masked k-space."""
 
     def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return np.asarray(self._serve(*self.served_inputs(kspace, mask)))[..., 0]
+        return self._serve(*self.served_inputs(kspace, mask).values())
 
 
 class ImageModel(Trained):
     """One of the papers' models, which see only the zero-filled magnitude."""
 
-    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
+    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
         """The zero-filled image."""
-        return [zero_filled(kspace)[..., None]]
+        return {"image": zero_filled(kspace)[..., None]}
 
     def refine(self, images: np.ndarray) -> np.ndarray:
         """Reconstructs `(slice, row, column)` magnitudes that are already zero-filled."""
-        return np.stack(
-            [np.asarray(self._serve(image[None, ..., None].astype(np.float32)))[0, ..., 0] for image in images]
-        )
+        return np.stack([self._serve(image[None, ..., None].astype(np.float32))[0] for image in images])
 
 
 class KspaceModel(Trained):
     """A cascade."""
 
-    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
+    def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
         """k-space and its mask."""
         if self.record["real_images"] and not is_real_image(kspace, mask):
             raise InputError(
                 f"{self.record['model']} holds only for k-space simulated from magnitude images, "
                 "and this has phase or several coils; use cascade"
             )
-        return [as_pairs(compress_coils(kspace, MOST_COILS)), mask.astype(np.float32)]
+        return {"kspace": as_pairs(compress_coils(kspace, MOST_COILS)), "mask": mask.astype(np.float32)}
 
     def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """The network's coil images, before the measured samples are put back."""

@@ -163,8 +163,8 @@ class Cascade(Network):
         image, change = start, start.apply(ops.zeros_like)
         carried: list[Tensor] = []
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
-            planes = ops.concatenate([*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise], axis=1)
-            inputs = ops.transpose(planes, (0, 2, 3, 1))
+            planes = [*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise]
+            inputs = ops.transpose(ops.stack([ops.squeeze(plane, 1) for plane in planes], 1), (0, 2, 3, 1))
             update, carried = stage(pad_to_multiple(inputs, 4), *carried)
             update = ops.transpose(ops.cast(crop_like(update, inputs), "float32"), (0, 3, 1, 2))
             update = Complex(*ops.split(0.1 * update, 2, axis=1))
@@ -178,7 +178,7 @@ class Cascade(Network):
 
     def _upright(self, kspace: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
         """The inputs with any skipped lines along columns, as in training, and the function that turns a plane back."""
-        down, across = (ops.sum(ops.abs(mask - ops.roll(mask, 1, axis))) for axis in (2, 3))
+        down, across = (ops.sum(ops.abs(mask - physics.rolled(mask, [1], [axis]))) for axis in (2, 3))
 
         def turn(x: Tensor) -> Tensor:
             return ops.cond(down > 4 * across, lambda: ops.swapaxes(x, 2, 3), lambda: x)

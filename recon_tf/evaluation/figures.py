@@ -65,6 +65,15 @@ def comparison(reference: np.ndarray, mask: np.ndarray, results: Mapping[str, np
     return _png(figure)
 
 
+def side_by_side(results: Mapping[str, np.ndarray]) -> bytes:
+    """Images of one slice that has no reference, on one grey scale."""
+    figure, first = Figure((4.5 * len(results), 5.5), layout="constrained"), next(iter(results.values()))
+    row = figure.subplots(1, len(results), squeeze=False, subplot_kw={"xticks": [], "yticks": []})[0]
+    for axes, (name, image) in zip(row, results.items(), strict=True):
+        _show(axes, image, float(np.percentile(first, 99.7)), _detail(first), name)
+    return _png(figure)
+
+
 def convergence(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
     """Validation NMSE against epochs (SARA-GAN's figure 8)."""
     figure = Figure((6.4, 3.6), layout="constrained")

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from recon_tf.layers import Block, Composite, Network, conv, crop_like, gelu, pad_to_multiple
-from recon_tf.physics import Tensor
+from recon_tf.physics import Tensor, rolled
 from vigu_tf.learner import ViguLearner
 
 WINDOW = 8
@@ -66,7 +66,7 @@ class WindowAttention(Block):
     def call(self, x: Tensor) -> Tensor:
         """`(slice, row, column, channel)`, with sides that are multiples of 8."""
         shape, depth = ops.shape(x), x.shape[-1] // self.heads
-        windows = _to_windows(ops.roll(x, (-self.shift,) * 2, (1, 2)) if self.shift else x)
+        windows = _to_windows(rolled(x, (-self.shift,) * 2, (1, 2)) if self.shift else x)
         packed = ops.reshape(
             self.qkv(ops.reshape(windows, (-1, shape[-1]))), (shape[0], -1, WINDOW**2, 3 * self.heads, depth)
         )
@@ -79,7 +79,7 @@ class WindowAttention(Block):
         weights = ops.softmax(ops.matmul(query / math.sqrt(depth), ops.swapaxes(key, -1, -2)) + bias)
         mixed = ops.reshape(ops.swapaxes(ops.matmul(weights, value), 2, 3), (-1, shape[-1]))
         x = _from_windows(self.project(mixed), shape)
-        return ops.roll(x, (self.shift,) * 2, (1, 2)) if self.shift else x
+        return rolled(x, (self.shift,) * 2, (1, 2)) if self.shift else x
 
 
 class SwinLayer(Composite):
