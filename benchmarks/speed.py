@@ -1,44 +1,46 @@
-"""Speed as efficiency: a model's FLOP/s over this machine's ceiling, timed in turn with it. Run it when idle."""
+"""Times models and commands in turn with this machine's ceiling, each in a process of its own. Run it when idle."""
 
+import concurrent.futures
 import dataclasses
+import fnmatch
+import functools
 import logging
+import multiprocessing
 import resource
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from data_prep import command, make_mask
+from benchmarks import command_work, model_work
+from benchmarks.model_work import Work
+from data_prep import command, files
 from data_prep.command import option
-from data_prep.dataset import open_dataset
-from data_prep.fourier import fftc
-from data_prep.mask_source import MaskSource
-from recon_tf import registry, trained
-from recon_tf.training.settings import Settings
+from data_prep.errors import InputError
+from recon_tf.evaluation import tables
+from recon_tf.startup import import_tensorflow
 
 log = logging.getLogger(__name__)
-REFERENCE_CEILING = 275e9  # FLOP/s of the machine on which the peers were timed
+WORK = model_work.WORK | command_work.WORK
+_REFERENCE_CEILING = 275e9  # FLOP/s of the machine on which the peers were timed
 _CEILING_FLOP = 2 * 8 * 9 * 64 * 64 * 4 * 64 * 64
+_MOST_ROUNDS, _ENOUGH_SECONDS = 5, 6
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     """What to time."""
 
-    model: tuple[str, ...] = option("A model's name; repeat it for several. Peak memory is the process's so far.")
-    work: str = option("What to time.", "inference", choices=("inference", "training", "bart", "augmentation"))
-    slices: int = option("Slices in each timed call or training step.", 4, least=1)
-    perceptual_weight: float = option("Above 0, a training step includes VGG (its FLOPs are not counted).", 0.0)
-    rounds: int = option("Timed rounds; the median is reported.", 5, least=1)
+    only: tuple[str, ...] = option("A pattern, such as 'inference vigu*'; repeat it for several.", ("*",))
+    output: Path | None = option("Also write the table to this Markdown file.", None)
 
 
-def _seconds(work: Callable[[], Any], calls: int = 1) -> float:
+def _seconds(work: Callable[[], Any]) -> float:
     start = time.perf_counter()
-    for _ in range(calls):
-        work()
-    return (time.perf_counter() - start) / calls
+    work()
+    return time.perf_counter() - start
 
 
 def ceiling() -> Callable[[], float]:
@@ -49,67 +51,47 @@ def ceiling() -> Callable[[], float]:
 
     @tf.function(autograph=False)
     def convolve(x: Any) -> Any:
-        for kernel in kernels:
-            x = tf.nn.relu(tf.nn.conv2d(x, kernel, 1, "SAME"))
-        return x
+        return functools.reduce(lambda x, kernel: tf.nn.relu(tf.nn.conv2d(x, kernel, 1, "SAME")), kernels, x)
 
     convolve(images)
-    return lambda: _CEILING_FLOP / _seconds(lambda: convolve(images).numpy(), 5)
+    return lambda: _CEILING_FLOP / statistics.median(_seconds(lambda: convolve(images).numpy()) for _ in range(7))
 
 
-def _work(name: str, options: Options) -> tuple[Callable[[], Any], float]:
-    """The call to time, and the FLOPs of one slice in it. Weights are random."""
-    recipe = registry.get_recipe(name)
-    import tensorflow as tf
-
-    from benchmarks import bart
-    from recon_tf import serving
-    from recon_tf.evaluation.cost import count_macs
-
-    record = {
-        "model": name,
-        "network": recipe.config,
-        "input_peak": recipe.input_peak,
-        "real_images": recipe.real_images,
+def measure(name: str) -> dict[str, str]:
+    """One row: medians of five rounds, or of fewer once they have taken six seconds."""
+    command.running = True
+    import_tensorflow()
+    with tempfile.TemporaryDirectory() as folder:
+        work: Work = WORK[name](Path(folder))
+        for _ in range(work.warm_ups):
+            work.call()
+        rate, rounds = ceiling(), []
+        while len(rounds) < _MOST_ROUNDS and sum(seconds for _, seconds in rounds) < _ENOUGH_SECONDS:
+            rounds.append((rate(), _seconds(work.call)))
+    possible = statistics.median(rate * seconds for rate, seconds in rounds)
+    kibibytes = max(work.peaks, default=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return {
+        "work": name,
+        "seconds": f"{statistics.median(seconds for _, seconds in rounds) / work.slices:.3g}",
+        "ceiling, GFLOP/s": f"{statistics.median(rate for rate, _ in rounds) / 1e9:.0f}",
+        "seconds at 275": f"{possible / _REFERENCE_CEILING / work.slices:.3g}",
+        "efficiency": f"{2 * work.macs / possible:.0%}" if work.macs else "",
+        "peak GB": f"{kibibytes * 1024 / 1e9:.2f}",
     }
-    slices, mask = open_dataset(None, ("val",)).splits["val"], make_mask("gauss1d", 30)
-    kspace = np.stack([fftc(slices[n % len(slices)])[None] for n in range(options.slices)]) * mask
-    if options.work == "bart":
-        return lambda: [bart.pics(one, "-R W:3:0:0.003", cache=False) for one in kspace], 0
-    network = serving.build_network(record)
-    rng = np.random.default_rng(0)
-    for variable in network.trainable_variables:  # TensorFlow would optimise weights that are all zero out of the graph
-        variable.assign(variable + rng.uniform(0, 1e-3, variable.shape).astype(np.float32))
-    flop = 2.0 * count_macs(network, recipe.input_peak is None)
-    if options.work == "inference":
-        model = trained.wrap(network, record)
-        return lambda: model.reconstruct(kspace, mask), flop
-    flags = {"batch_size": options.slices, "strip_rows": 0, "perceptual_weight": options.perceptual_weight}
-    learner = recipe.learner(network, Settings(**{**recipe.defaults, **flags}), slices, MaskSource("gauss1d", 30))
-    batch = {key: tf.constant(value) for key, value in learner.draw(0, range(options.slices)).items()}
-    if options.work == "augmentation":
-        pair = tf.function(lambda batch: learner.make_pair(batch)[1], autograph=False)
-        return lambda: pair(batch).numpy(), 0
-    step = tf.function(lambda batch: learner.step(batch, learner.phase(0)), autograph=False)
-    return lambda: [float(loss) for loss in step(batch).values()], 3 * flop
 
 
 def main(flags: dict) -> None:
-    """Prints one line for each model."""
-    options = Options(**flags)
-    for name in options.model:
-        work, flop = _work(name, options)
-        measure = ceiling()
-        first, _ = _seconds(work), work()
-        rounds = [(measure(), _seconds(work) / options.slices) for _ in range(options.rounds)]
-        best, seconds = (statistics.median(values) for values in zip(*rounds, strict=True))
-        flop_time = statistics.median(rate * taken for rate, taken in rounds)
-        log.info(
-            "%s %s: %.4f s a slice at a ceiling of %.0f GFLOP/s (%.4f s at 275), efficiency %.0f%%, "
-            "first call %.1f s, peak memory %.2f GB",
-            *(name, options.work, seconds, best / 1e9, flop_time / REFERENCE_CEILING, 100 * flop / flop_time),
-            *(first, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9),
-        )
+    """Prints one row for each piece of work."""
+    options, rows = Options(**flags), []
+    names = [name for name in WORK if any(fnmatch.fnmatch(name, pattern) for pattern in options.only)]
+    if not names:
+        raise InputError(f"--only matches none of: {', '.join(WORK)}")
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for row in pool.map(measure, names):
+            rows.append(row)
+            log.info(" | ".join(row.values()))
+    if options.output:
+        files.write_text(options.output, tables.as_markdown(rows))
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def _check(model: Trained, run: Runner) -> None:
     if not model.record["real_images"]:
         images = images * np.exp(2j * np.outer((1, -2), np.linspace(0, 1, image.shape[1])))[:, None]
     mask = make_mask("gauss1d", 30, image.shape)
-    kspace = np.complex64(fftc(images) * mask)
+    kspace = (fftc(images) * mask).astype(np.complex64)
     expected = model.reconstruct(kspace, mask)
     error = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected).max() / expected.max()
     if not error <= _TOLERANCE:

@@ -77,9 +77,13 @@ class Server:
         self._function = signature(network, input_peak)
         self._fixed, self._eager_pixels = fixed, float(_EAGER_PIXELS)
 
+    def compile(self) -> None:
+        """Runs as a graph from now on."""
+        self._run, self._eager_pixels = _frozen(self._function) if self._fixed else self._function, math.inf
+
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
         """`(slice, row, column)` magnitudes."""
         self._eager_pixels -= inputs[0].size
         if self._eager_pixels < 0:
-            self._run, self._eager_pixels = _frozen(self._function) if self._fixed else self._function, math.inf
+            self.compile()
         return tf.nest.flatten(self._run(*map(tf.convert_to_tensor, inputs)))[0].numpy()[..., 0]

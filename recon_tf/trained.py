@@ -23,7 +23,7 @@ class Trained(Reconstructor):
         from recon_tf import serving
 
         self.network, self.record = network, record
-        self._serve = serving.Server(network, record["input_peak"], frozen)
+        self.server = serving.Server(network, record["input_peak"], frozen)
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
@@ -49,7 +49,7 @@ class Trained(Reconstructor):
         """The arrays that this model's export takes, for masked k-space."""
 
     def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return self._serve(*self.served_inputs(kspace, mask).values())
+        return self.server(*self.served_inputs(kspace, mask).values())
 
 
 class ImageModel(Trained):
@@ -61,7 +61,7 @@ class ImageModel(Trained):
 
     def refine(self, images: np.ndarray) -> np.ndarray:
         """Reconstructs `(slice, row, column)` magnitudes that are already zero-filled."""
-        return np.stack([self._serve(image[None, ..., None].astype(np.float32))[0] for image in images])
+        return np.stack([self.server(image[None, ..., None].astype(np.float32))[0] for image in images])
 
 
 class KspaceModel(Trained):

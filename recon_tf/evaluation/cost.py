@@ -1,6 +1,5 @@
 """What a network costs, counted from its graph."""
 
-import functools
 import math
 from typing import Any
 
@@ -9,30 +8,34 @@ import tensorflow as tf
 
 
 def _operation_macs(operation: Any) -> int:
+    inputs, size = operation.inputs, lambda tensor: tensor.shape.num_elements()
     if operation.type == "Conv2D":
-        return operation.outputs[0].shape.num_elements() * math.prod(operation.inputs[1].shape[:3])
-    if operation.type == "Conv2DBackpropInput":  # a transposed convolution, charged per input pixel
-        return operation.inputs[2].shape.num_elements() * math.prod(operation.inputs[1].shape[:3])
+        return size(operation.outputs[0]) * math.prod(inputs[1].shape[:3])
+    if operation.type == "Conv2DBackpropInput":  # also a transposed convolution, which is charged per input pixel
+        return size(inputs[2]) * math.prod(inputs[1].shape[:3])
+    if operation.type == "Conv2DBackpropFilter":
+        return size(inputs[2]) * math.prod(operation.outputs[0].shape[:3])
     if operation.type in ("MatMul", "BatchMatMulV2", "BatchMatMulV3"):
-        return operation.outputs[0].shape.num_elements() * operation.inputs[0].shape[-1]
+        transposed = operation.get_attr("transpose_a" if operation.type == "MatMul" else "adj_x")
+        return size(operation.outputs[0]) * inputs[0].shape[-2 if transposed else -1]
     return 0
 
 
-def count_macs(network: keras.Model, takes_kspace: bool = False, size: int = 256) -> int:
-    """Multiply-accumulates of the convolutions and matrix products for one slice; work on weights alone is left out."""
-    shapes = [(1, 1, size, size, 2), (1, 1, size, size)] if takes_kspace else [(1, size, size, 1)]
-    # A cascade in training mode has the same layers, without the branch that turns its input, which hides the sizes.
-    forward = functools.partial(network, training=takes_kspace)
-    graph = (
-        tf.function(lambda *inputs: forward(*inputs), autograph=False)
-        .get_concrete_function(*map(tf.TensorSpec, shapes))
-        .graph
-    )
-    reached = {tensor.op for tensor in graph.inputs[: len(shapes)]}
-    for operation in graph.get_operations():
+def graph_macs(function: Any) -> int:
+    """Multiply-accumulates of a concrete function's convolutions and products, but not those on weights alone."""
+    reached = {tensor.op for tensor in function.inputs[: len(function.inputs) - len(function.captured_inputs)]}
+    for operation in function.graph.get_operations():
         if any(tensor.op in reached for tensor in operation.inputs):
             reached.add(operation)
     return sum(_operation_macs(operation) for operation in reached)
+
+
+def count_macs(network: keras.Model, takes_kspace: bool = False, size: int = 256) -> int:
+    """Multiply-accumulates for one slice."""
+    shapes = [(1, 1, size, size, 2), (1, 1, size, size)] if takes_kspace else [(1, size, size, 1)]
+    # A cascade in training mode has the same layers, without the branch that turns its input, which hides the sizes.
+    forward = tf.function(lambda *inputs: network(*inputs, training=takes_kspace), autograph=False)
+    return graph_macs(forward.get_concrete_function(*map(tf.TensorSpec, shapes)))
 
 
 def count_parameters(network: keras.Model) -> int:

@@ -1,0 +1,74 @@
+"""What the speed benchmark times as whole processes."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from benchmarks.model_work import Work
+from data_prep import make_mask
+from data_prep.dataset import SAMPLE, open_dataset
+from data_prep.fourier import center_fit, fftc
+from recon_tf.cascade import simulator
+from recon_tf.exporting import FORMATS
+
+# A child's peak memory starts from its parent's, so a small process stands between the benchmark and the command.
+_WATCH = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def process(line: str, folder: Path) -> Work:
+    """Runs Python with `line`, in which `{in}` is `folder` and `{out}` a new, empty one."""
+    peaks: list[int] = []
+
+    def call() -> None:
+        with tempfile.TemporaryDirectory() as out:
+            words = [word.format(**{"in": folder, "out": out, "sample": SAMPLE}) for word in line.split()]
+            peaks.append(int(subprocess.check_output([sys.executable, "-c", _WATCH, sys.executable, *words])))
+
+    return Work(call, warm_ups=0, peaks=peaks)
+
+
+def reconstruct(slices: int, coils: int, shape: tuple[int, int], folder: Path) -> Work:
+    """A fastMRI file at 4x, to NIfTI. Slices larger than 320x320 are cropped to that, as fastMRI's targets are."""
+    sample, rng = open_dataset(None, ("val",)).splits["val"], np.random.default_rng(0)
+    images = (simulator.coil_images(center_fit(sample[n], shape), (slice(None),) * 2, coils, rng) for n in range(6))
+    kspace = [
+        (fftc(image) + 0.1 * simulator.receiver_noise(image.shape, rng)) * make_mask("equispaced", 25, shape)
+        for image in images
+    ]
+    with h5py.File(folder / "scan.h5", "w") as file:
+        stored = file.create_dataset("kspace", (slices, coils, *shape), np.complex64)
+        file.create_dataset("reconstruction_rss", (slices, *np.minimum(shape, 320)), np.float32)
+        for number in range(slices):
+            stored[number] = kspace[number % len(kspace)]
+    return process("-m recon_tf.reconstruct --input {in}/scan.h5 --output {out}/scan.nii.gz", folder)
+
+
+_LINES = {
+    "--help": "-m sara_gan_tf.train --help",
+    "import tensorflow": "-c __import__('tensorflow')",
+    "prepare": "-m data_prep.prepare --input {sample} --output {out}/slices",
+    "evaluate": "-m recon_tf.evaluate --model cascade_magnitude --mask gauss1d --rate 30 --output_dir {out}",
+    **{f"export {kind}": f"-m recon_tf.export --model cascade --format {kind} --output {{out}}/x" for kind in FORMATS},
+}
+WORK: dict[str, Callable[[Path], Work]] = {
+    **{f"command {name}": functools.partial(process, line) for name, line in _LINES.items()},
+    **{
+        f"command reconstruct {slices}x{coils}x{shape[0]}x{shape[1]}": functools.partial(
+            reconstruct, slices, coils, shape
+        )
+        for slices, coils, shape in (
+            (1, 1, (256, 256)),
+            (180, 1, (256, 256)),
+            (36, 16, (640, 368)),
+            (360, 16, (640, 368)),
+        )
+    },
+}

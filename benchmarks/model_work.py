@@ -1,0 +1,126 @@
+"""What the speed benchmark times inside a process: inference, training, augmentation and exported models."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import bart
+from data_prep.dataset import open_dataset
+from data_prep.fourier import fftc
+from data_prep.mask_source import MaskSource
+from recon_tf import exporting, registry, trained
+from recon_tf.training.settings import Settings
+
+MASKS = MaskSource("gauss1d", 30)
+_SLICES, _BATCH = 4, 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """A call to time, its slices and multiply-accumulates, and the peak memory (KiB) of any processes it has run."""
+
+    call: Callable[[], Any]
+    slices: int = 1
+    macs: float = 0
+    warm_ups: int = 2
+    peaks: list[int] = dataclasses.field(default_factory=list)
+
+
+def _kspace(count: int = _SLICES) -> tuple[np.ndarray, np.ndarray]:
+    slices, mask = open_dataset(None, ("val",)).splits["val"], MASKS.for_shape((256, 256))
+    return np.stack([fftc(slices[n])[None] for n in range(count)]) * mask, mask
+
+
+def _record(name: str) -> dict[str, Any]:
+    recipe = registry.get_recipe(name)
+    return {"model": name, "network": recipe.config, "input_peak": recipe.input_peak, "real_images": recipe.real_images}
+
+
+def inference(name: str, _: Path) -> Work:
+    """`reconstruct` with random weights, once its graph is made."""
+    from recon_tf import serving
+
+    network, rng = serving.build_network(_record(name)), np.random.default_rng(0)
+    for variable in network.trainable_variables:  # TensorFlow would optimise weights that are all zero out of the graph
+        variable.assign(variable + rng.random(variable.shape, np.float32) / 1000)
+    model, count = trained.wrap(network, _record(name)), _SLICES if name not in ("swinmr", "vigu2", "vigu2_gan") else 1
+    model.server.compile()
+    return Work(functools.partial(model.reconstruct, *_kspace(count)), count, count * model.cost()["gmacs"] * 1e9)
+
+
+def _learner(name: str, **flags: Any) -> Any:
+    from recon_tf.training import cluster, stepper
+
+    flags = {"batch_size": _BATCH, "strip_rows": 0, "perceptual_weight": 0} | flags
+    settings, slices = Settings(**{**registry.get_recipe(name).defaults, **flags}), open_dataset(None).splits["train"]
+    return stepper.make_learner(_record(name), settings, slices, MASKS, cluster.join("auto"))
+
+
+def training(name: str, _: Path, **flags: Any) -> Work:
+    """Steps as the trainer takes them, but all of the kind that updates every network. MACs are the graph's own."""
+    import tensorflow as tf
+
+    from recon_tf.evaluation import cost
+    from recon_tf.training import cluster, stepper
+
+    learner = _learner(name, **flags)
+    phase, draw, count = learner.phase(0), learner.draw, learner.settings.batch_size
+    learner.phase = lambda _: phase
+    learner.draw = draw if learner.fixed_shapes else lambda _, numbers: draw(0, numbers)
+    graph = tf.function(lambda batch: learner.step(batch, phase), autograph=False).get_concrete_function(
+        {key: tf.TensorSpec(array.shape) for key, array in draw(0, range(count)).items()}
+    )
+    steps = stepper.steps(learner, cluster.join("auto"))
+    return Work(functools.partial(next, steps), count, cost.graph_macs(graph))
+
+
+def feeding(name: str, _: Path) -> Work:
+    """Drawing a batch, which in training runs beside the step."""
+    learner, numbers = _learner(name, adversarial_weight=0), iter(range(1000))
+    return Work(lambda: [learner.draw(next(numbers), range(_BATCH)) for _ in range(8)], 8 * _BATCH)
+
+
+def augmentation(_: Path) -> Work:
+    """The paper's warps of a batch of 16, with the drawing of their random numbers."""
+    import tensorflow as tf
+
+    from sara_gan_tf import augment
+
+    learner, warp = _learner("sara_gan", adversarial_weight=0), tf.function(augment.augment, autograph=False)
+    return Work(lambda: warp(*learner.draw(0, range(16)).values()).numpy(), 16)
+
+
+def exported(kind: str, name: str, folder: Path) -> Work:
+    """A shipped model's export, run by that format's own runtime."""
+    model = trained.load_trained(name)
+    exporting.export_model(model, folder / kind, kind)
+    run = functools.partial(exporting.FORMATS[kind][1](folder / kind), model.served_inputs(*_kspace()))
+    return Work(run, _SLICES, _SLICES * model.cost()["gmacs"] * 1e9)
+
+
+def bart_pics(_: Path) -> Work:
+    """100 iterations of L1-wavelet compressed sensing on one coil."""
+    return Work(functools.partial(bart.pics, _kspace(1)[0][0], "-R W:3:0:0.003", cache=False), warm_ups=1)
+
+
+WORK: dict[str, Callable[[Path], Work]] = {
+    **{
+        f"{kind.__name__} {name}": functools.partial(kind, name)
+        for kind in (inference, training)
+        for name in registry.MODELS
+    },
+    "training sara_gan, VGG, batch 8": functools.partial(training, "sara_gan", batch_size=8, perceptual_weight=0.0025),
+    "training vigu4, recompute": functools.partial(training, "vigu4", recompute=True),
+    **{f"feeding {name}": functools.partial(feeding, name) for name in ("sara_gan", "vigu4", "cascade")},
+    "augmentation": augmentation,
+    "bart pics": bart_pics,
+    **{
+        f"{kind} {name}": functools.partial(exported, kind, name)
+        for kind in exporting.FORMATS
+        for name in ("cascade", "sara_gan_gauss1d_30")
+    },
+}
