@@ -12,16 +12,22 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import pytest
 
 from data_prep import command
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint
+from recon_tf import checkpoint, registry
 
 ROOT = Path(__file__).parents[1]
 SIZE = 32
 MASK = MaskSource("gauss1d", 30)
 TINY = {"tiny": True, "batch_size": 2, "discriminator_width": 1, "perceptual_weight": 0, "learning_rate": 1e-3}
 TINY_FLAGS = [*(f"--{name}={value}" for name, value in TINY.items()), f"--size={SIZE}"]
+
+
+def models(*quick, others=registry.MODELS):
+    """Test parameters: some models, and the others only with `pytest -m exhaustive`."""
+    return [*quick, *(pytest.param(name, marks=pytest.mark.exhaustive) for name in others if name not in quick)]
 
 
 def head(seed=0, shape=(32, 32, 4)):

@@ -22,6 +22,7 @@ from recon_tf.training.settings import Settings
 log = logging.getLogger(__name__)
 SAVED_MODEL = "saved_model"
 _DEFAULT_TEST_MASK = MaskSource("gauss1d", 30)
+_FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
 
 
 def _splits(dataset: Dataset, recipe: registry.Recipe) -> dict[str, SliceSet]:
@@ -71,7 +72,10 @@ def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
 def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     """Trains, or resumes, the model that `flags` (fields of `Settings`) describe. Returns the run folder."""
     recipe = registry.get_recipe(flags["model"])
-    settings = Settings(**{**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick), **flags})
+    defaults = {**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick)}
+    if flags.get("init_from"):
+        defaults["learning_rate"] *= _FINE_TUNING_RATE
+    settings = Settings(**defaults | flags)
     if not masks and recipe.input_peak is not None:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
     splits, record = _splits(dataset, recipe), run_folder.make_record(settings, masks, dataset, recipe)

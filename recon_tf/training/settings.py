@@ -40,7 +40,7 @@ class Settings:
     perceptual_weight: float = option("Weight of the papers' VGG16 loss; 0 skips it.", 0.0025, least=0)
     discriminator_width: int = option("Channels of the discriminator's first layer.", 64, least=1)
     vgg_weights: Path | None = option("model.safetensors of timm/vgg16.tv_in1k, for machines with no network.", None)
-    init_from: str | None = option("Start from the weights of a run folder or a shipped model.", None)
+    init_from: str | None = option("Start from a run's or shipped model's weights, at a tenth of the rate.", None)
     val_slices: int | None = option("Validate on this many slices, evenly spread; by default on all.", None, least=1)
     precision: str = option("Of the networks' arithmetic; auto is bfloat16 on recent GPUs.", "auto", choices=PRECISIONS)
     strategy: str = option("auto uses every GPU, and every worker of TF_CONFIG or srun.", "auto", choices=STRATEGIES)

@@ -69,7 +69,7 @@ def _trace(learner: Learner, cluster: Cluster, spec: Any, phase: Hashable) -> tu
     def everywhere(function: Callable[[Any], None]) -> Callable[[], None]:
         return tf.function(lambda: strategy.run(lambda: function(phase)), autograph=False)
 
-    middle = tf.function(on_batches, [spec], autograph=False, jit_compile=xla)
+    middle = tf.function(on_batches, None if xla else [spec], autograph=False, jit_compile=xla)
     return everywhere(learner.begin_step), middle, everywhere(learner.end_step)
 
 

@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from data_prep import make_mask
 from recon_tf import checkpoint, registry, serving
 from recon_tf.evaluation import cost
 from recon_tf.exporting import export_model
 from recon_tf.trained import load_trained
-from tests.helpers import head, numpy_fft, stored
+from tests.helpers import head, models, numpy_fft, stored
+
+ARCHITECTURES = ("sara_gan", "dawgan", "vigu4", "swinmr", "npidd_gan", "cascade")
 
 
-@pytest.mark.parametrize("name", registry.MODELS)
+@pytest.mark.parametrize("name", models(*ARCHITECTURES))
 def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
     model = load_trained(fit(name, tmp_path / "run", max_steps=2, learning_rate=0.02, schedule="paper"))
     assert len(checkpoint.named_weights(model.network)) == len(model.network.weights)
@@ -24,10 +27,13 @@ def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
         assert not results[3].any()
         assert np.abs(results[0] - np.abs(numpy_fft(kspace[0, 0].conj()))).max() > 0.01  # it has learned something
     export_model(model, tmp_path / "export")
-    assert (tmp_path / "export/saved_model.pb").exists()
+    served = tf.saved_model.load(tmp_path / "export").signatures["serving_default"]
+    np.testing.assert_allclose(served(**model.served_inputs(kspace, mask))["image"][..., 0], results[:1], atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["sara_gan", "dawgan_gp", "vigu4_gan", "vigu2_gan", "swinmr", "cascade"])
+@pytest.mark.parametrize(
+    "name", models("sara_gan", "swinmr", "cascade", others=["dawgan_gp", "vigu4_gan", "vigu2_gan"])
+)
 def test_four_steps_equal_two_a_restart_and_two(name, fit, tmp_path):
     straight = stored(fit(name, tmp_path / "straight", max_steps=4) / checkpoint.STATE)
     halfway = stored(fit(name, tmp_path / "resumed", max_steps=2) / checkpoint.STATE)

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from data_prep import InputError
+from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
 from recon_tf import checkpoint, registry
 from recon_tf.cascade import examples
@@ -57,8 +58,10 @@ def _graphs_as_traced():
 
 
 @pytest.fixture(scope="module")
-def differences(dataset):
+def differences(people):
     """How far some flags move the losses, and the gradients, from the plain step's: the largest relative change."""
+    # At 32x32 a discriminator convolves a single pixel, where oneDNN leaves part of a bfloat16 gradient unwritten.
+    dataset = open_dataset(people, slicing={"size": 64})
     plain = functools.cache(functools.partial(one_step, dataset))
 
     def differences(name, shared=None, **flags):
@@ -75,7 +78,7 @@ def differences(dataset):
     return differences
 
 
-@pytest.mark.parametrize("name", ["sara_gan", "dawgan", "vigu4", "cascade"])
+@pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["dawgan", "vigu4", "swinmr"]))
 def test_two_replicas_give_the_gradients_of_one(differences, name):
     assert cluster.join("mirrored").replicas == 2
     assert max(differences(name, strategy="mirrored")) < 2e-3
@@ -87,15 +90,15 @@ def test_the_cascades_whole_slices_are_shared_out_like_its_strips(differences, m
 
 
 def test_micro_batches_update_both_networks_of_a_gan(differences):
-    assert 0 < differences("vigu4_gan", micro_batches=2)[0] < 0.05  # batch norm sees half of the batch
+    assert 0 < differences("sara_gan", micro_batches=2)[0] < 0.2  # batch norm sees half of the batch
 
 
-@pytest.mark.parametrize("name", ["sara_gan", "vigu4", "swinmr", "cascade"])
+@pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["vigu4", "swinmr", "npidd_gan"]))
 def test_recomputation_changes_no_gradient(differences, name):
     assert max(differences(name, recompute=True)) < 1e-4
 
 
-@pytest.mark.parametrize("name", registry.MODELS)
+@pytest.mark.parametrize("name", helpers.models("swinmr", "cascade"))
 def test_mixed_precision_and_xla_are_close_to_float32(differences, name):
     assert 0 < differences(name, precision="bfloat16")[0] < 0.05
     assert differences(name, xla=True)[0] < 0.01

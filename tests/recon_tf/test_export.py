@@ -1,0 +1,59 @@
+"""ONNX and OpenVINO exports, run by their own runtimes on another size than the one that the export checks."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from data_prep import InputError, make_mask
+from recon_tf import exporting, physics, registry, serving, trained
+from tests import helpers
+from tests.data_prep.readers import samples
+
+
+def untrained(name):
+    recipe, rng = registry.get_recipe(name), np.random.default_rng(0)
+    record = {"model": name, "network": recipe.tiny, "input_peak": recipe.input_peak, "real_images": recipe.real_images}
+    network = serving.build_network(record)
+    for variable in network.trainable_variables:
+        variable.assign(variable + rng.normal(0, 0.05, variable.shape).astype(np.float32))
+    return trained.wrap(network, record)
+
+
+@pytest.mark.parametrize("kind", ["onnx", "openvino"])
+@pytest.mark.parametrize(
+    "name", helpers.models("cascade", "sara_gan", others=["cascade_magnitude", "dagan", "vigu4", "swinmr", "npidd_gan"])
+)
+def test_the_export_takes_any_size(name, kind, tmp_path):
+    model, mask = untrained(name), make_mask("gauss1d", 30, (53, 47)).T
+    images = helpers.head(shape=(53, 47, 3)).T
+    kspace = helpers.numpy_fft(samples.coil_images(images, 3) if name == "cascade" else images[:, None]) * mask
+    exporting.export_model(model, tmp_path / kind, kind)
+    found = exporting.FORMATS[kind][1](tmp_path / kind)(model.served_inputs(np.complex64(kspace), mask))
+    samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-4)
+
+
+def test_the_graph_gives_the_first_slices_results():
+    model, mask = untrained("cascade"), make_mask("radial", 30, (40, 33))
+    eager = model.reconstruct(kspace := helpers.random_complex((2, 3, 40, 33)), mask)
+    model.server.compile()
+    samples.assert_close(model.reconstruct(kspace, mask), eager)
+
+
+def test_the_transform_by_matrices_is_numpys():
+    images = helpers.random_complex((2, 1, 5, 368))
+    with physics.by_matrices():
+        samples.assert_close(physics.fft2c(physics.Complex.from_array(images)).to_array(), helpers.numpy_fft(images))
+
+
+def test_a_wrong_export_or_a_missing_extra_writes_nothing(sara_run, tmp_path, monkeypatch):
+    flags = ["recon_tf.export", "--model", sara_run, "--output", tmp_path / "out", "--format"]
+    monkeypatch.setitem(
+        exporting.FORMATS, "openvino", (lambda _, folder: folder.mkdir(), lambda _: lambda x: x["image"])
+    )
+    with pytest.raises(InputError, match="differs from the model"):
+        helpers.call(*flags, "openvino")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(InputError, match=r"\[onnx\] extra"):
+        helpers.call(*flags, "onnx")
+    assert not list(tmp_path.iterdir())
