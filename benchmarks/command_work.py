@@ -51,6 +51,17 @@ def reconstruct(slices: int, coils: int, shape: tuple[int, int], folder: Path) -
     return process("-m recon_tf.reconstruct --input {in}/scan.h5 --output {out}/scan.nii.gz", folder)
 
 
+def train(volumes: int, epochs: int, folder: Path) -> Work:
+    """A tiny network on volumes of 16 slices, so that the data and the loop decide the memory."""
+    rng = np.random.default_rng(0)
+    for split, count in (("train", volumes), ("val", 1), ("test", 1)):
+        (folder / split).mkdir()
+        for number in range(count):
+            np.save(folder / split / f"{split}{number}.npy", rng.random((16, 256, 256), np.float32))
+    flags = f"--tiny --adversarial_weight 0 --perceptual_weight 0 --val_slices 2 --epochs {epochs}"
+    return process(f"-m sara_gan_tf.train --mask gauss1d --rate 30 --data_dir {{in}} --run_dir {{out}} {flags}", folder)
+
+
 _LINES = {
     "--help": "-m sara_gan_tf.train --help",
     "import tensorflow": "-c __import__('tensorflow')",
@@ -60,6 +71,10 @@ _LINES = {
 }
 WORK: dict[str, Callable[[Path], Work]] = {
     **{f"command {name}": functools.partial(process, line) for name, line in _LINES.items()},
+    **{
+        f"command train {16 * volumes} slices, {epochs} epochs": functools.partial(train, volumes, epochs)
+        for volumes, epochs in ((15, 1), (150, 1), (1, 5), (1, 50))
+    },
     **{
         f"command reconstruct {slices}x{coils}x{shape[0]}x{shape[1]}": functools.partial(
             reconstruct, slices, coils, shape

@@ -183,7 +183,7 @@ def _calibration_window(mask: Tensor) -> Tensor:
 def coil_maps(kspace: Complex, mask: Tensor) -> Complex:
     """Maps from the centre of k-space of about unit size. Their squares sum to 1, and they carry the smooth phase."""
     smooth = ifft2c(kspace.scaled(_calibration_window(mask)))
-    offset = Complex(smooth.real + 1e-7, smooth.imag)
+    offset = Complex(smooth.real + 1e-5, smooth.imag)  # where there is no signal, rounding would set the phase
     return offset.scaled(1 / rss(offset))
 
 

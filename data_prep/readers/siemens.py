@@ -18,7 +18,7 @@ from data_prep.readers.options import ReadOptions
 from data_prep.scans import KspaceScan, person_digest
 
 if importlib.util.find_spec("twixtools") is None:
-    raise Refusal("Siemens raw data needs twixtools: pip install 'sara-vigu[siemens]'")
+    raise Refusal("Siemens raw data needs twixtools: install sara-vigu with its [siemens] extra")
 
 import twixtools
 import twixtools.geometry

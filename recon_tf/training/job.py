@@ -20,6 +20,7 @@ from recon_tf.training import run_folder
 from recon_tf.training.settings import Settings
 
 log = logging.getLogger(__name__)
+FLAGS = (Settings, MaskSource, Slicing, ReadOptions)
 SAVED_MODEL = "saved_model"
 _DEFAULT_TEST_MASK = MaskSource("gauss1d", 30)
 _FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
@@ -117,4 +118,4 @@ def run_command(package: str, summary: str) -> None:
     """The train command of one package."""
     models = registry.model_names(package)
     summary += f"\nModels: {', '.join(models)}. The first is the default; each has its own training defaults."
-    command.run(summary, functools.partial(_main, models), Settings, MaskSource, Slicing, ReadOptions)
+    command.run(summary, functools.partial(_main, models), *FLAGS)
