@@ -12,7 +12,7 @@ from benchmarks import bart
 from data_prep.dataset import open_dataset
 from data_prep.fourier import fftc
 from data_prep.mask_source import MaskSource
-from recon_tf import exporting, registry, trained
+from recon_tf import exporting, quantizing, registry, trained
 from recon_tf.training.settings import Settings
 
 MASKS = MaskSource("gauss1d", 30)
@@ -97,8 +97,12 @@ def augmentation(_: Path) -> Work:
 def exported(kind: str, name: str, folder: Path) -> Work:
     """A shipped model's export, run by that format's own runtime."""
     model = trained.load_trained(name)
-    exporting.export_model(model, folder / kind, kind)
-    run = functools.partial(exporting.FORMATS[kind][1](folder / kind), model.served_inputs(*_kspace()))
+    if kind == "int8":
+        quantizing.export_int8(model, open_dataset(None), folder / name)
+    else:
+        exporting.export_model(model, folder / name, kind)
+    run = exporting.open_export(folder / name, "openvino" if kind == "int8" else kind)
+    run = functools.partial(run, model.served_inputs(*_kspace()))
     return Work(run, _SLICES, _SLICES * model.cost()["gmacs"] * 1e9)
 
 
@@ -123,4 +127,5 @@ WORK: dict[str, Callable[[Path], Work]] = {
         for kind in exporting.FORMATS
         for name in ("cascade", "sara_gan_gauss1d_30")
     },
+    "int8 sara_gan_gauss1d_30": functools.partial(exported, "int8", "sara_gan_gauss1d_30"),
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from data_prep import command, files
 from data_prep.command import option
+from data_prep.errors import InputError
 from recon_tf.exporting import FORMATS, export_model
 from recon_tf.trained import load_trained
 
@@ -19,13 +20,25 @@ class Options:
     model: str = option("A run folder or a shipped model's name.")
     output: Path = option("A new folder for the export.")
     format: str = option("The kind of export.", "saved_model", choices=tuple(FORMATS))
+    int8: bool = option("For openvino: 8-bit convolutions, if they cost under 0.1 dB.", False)
+    data_dir: Path | None = option("Scans on which to calibrate --int8. Without it, the embedded sample.", None)
 
 
 def main(flags: dict) -> None:
     """Exports one model."""
     options = Options(**flags)
     files.check_free(options.output)
-    export_model(load_trained(options.model), options.output, options.format)
+    if (options.int8 and options.format != "openvino") or (options.data_dir and not options.int8):
+        raise InputError("--int8 goes with --format openvino, and --data_dir with --int8")
+    model = load_trained(options.model)
+    if options.int8:
+        from data_prep.dataset import open_dataset
+        from recon_tf.quantizing import export_int8
+
+        slicing = {name: model.record["slicing"][name] for name in ("plane", "size")}
+        export_int8(model, open_dataset(options.data_dir, ("train", "val"), slicing), options.output)
+    else:
+        export_model(model, options.output, options.format)
     log.info("Wrote %s; it agrees with the model.", options.output)
 
 

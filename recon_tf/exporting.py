@@ -12,15 +12,18 @@ from data_prep import files
 from data_prep.errors import InputError
 from data_prep.fourier import fftc
 from data_prep.masks import make_mask
+from recon_tf.registry import get_recipe
 from recon_tf.trained import Trained
 
 Runner = Callable[[dict[str, np.ndarray]], np.ndarray]
-_TOLERANCE = 1e-4  # of the image's peak
+# Of the image's peak: the largest error, or the r.m.s. error of a network in which rounding can change a choice.
+_TOLERANCE, _RMS_TOLERANCE = 1e-4, 5e-3
 _OPSET = 18
 ONNX_FILE, OPENVINO_FILE = "model.onnx", "model.xml"
 
 
-def _extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> Any:
+    """A module from one of the package's optional extras."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -48,7 +51,7 @@ def _open_saved_model(folder: Path) -> Runner:
 def _as_onnx(model: Trained, extra: str) -> bytes:
     from recon_tf import physics, serving
 
-    convert = _extra("tf2onnx.convert", extra)
+    convert = import_extra("tf2onnx.convert", extra)
     function = serving.signature(model.network, model.record["input_peak"], "reconstruction")  # names are unique here
     with physics.by_matrices():
         graph, _ = convert.from_function(function, function.input_signature, _OPSET)
@@ -56,28 +59,32 @@ def _as_onnx(model: Trained, extra: str) -> bytes:
 
 
 def _save_onnx(model: Trained, folder: Path) -> None:
-    _extra("onnxruntime", "onnx")
+    import_extra("onnxruntime", "onnx")
     files.write_bytes(folder / ONNX_FILE, _as_onnx(model, "onnx"))
 
 
 def _open_onnx(folder: Path) -> Runner:
-    session = _extra("onnxruntime", "onnx").InferenceSession(folder / ONNX_FILE)
+    session = import_extra("onnxruntime", "onnx").InferenceSession(folder / ONNX_FILE)
     return lambda inputs: session.run(None, inputs)[0]
 
 
-def _openvino() -> Any:
+def import_openvino() -> Any:
+    """OpenVINO, with its telemetry off."""
     os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # or merely importing it reports to its makers
-    return _extra("openvino", "openvino")
+    return import_extra("openvino", "openvino")
+
+
+def as_openvino(model: Trained) -> Any:
+    """The model as an `openvino.Model`."""
+    return import_openvino().Core().read_model(_as_onnx(model, "openvino"))
 
 
 def _save_openvino(model: Trained, folder: Path) -> None:
-    openvino = _openvino()
-    graph = openvino.Core().read_model(_as_onnx(model, "openvino"))
-    openvino.save_model(graph, folder / OPENVINO_FILE, compress_to_fp16=False)
+    import_openvino().save_model(as_openvino(model), folder / OPENVINO_FILE, compress_to_fp16=False)
 
 
 def _open_openvino(folder: Path) -> Runner:
-    compiled = _openvino().compile_model(folder / OPENVINO_FILE, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = import_openvino().compile_model(folder / OPENVINO_FILE, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return lambda inputs: compiled(inputs)[0]
 
 
@@ -87,6 +94,11 @@ FORMATS = {
     "onnx": (_save_onnx, _open_onnx),
     "openvino": (_save_openvino, _open_openvino),
 }
+
+
+def open_export(folder: Path, kind: str) -> Runner:
+    """An export, loaded by its format's own runtime."""
+    return FORMATS[kind][1](folder)
 
 
 def _check(model: Trained, run: Runner) -> None:
@@ -100,14 +112,15 @@ def _check(model: Trained, run: Runner) -> None:
     mask = make_mask("gauss1d", 30, image.shape)
     kspace = (fftc(images) * mask).astype(np.complex64)
     expected = model.reconstruct(kspace, mask)
-    error = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected).max() / expected.max()
-    if not error <= _TOLERANCE:
+    errors = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected) / expected.max()
+    strict = get_recipe(model.record["model"]).continuous
+    error, limit = (errors.max(), _TOLERANCE) if strict else (np.sqrt(np.mean(errors**2)), _RMS_TOLERANCE)
+    if not error <= limit:
         raise InputError(f"the export differs from the model by {error:.2g} of the peak, so nothing was written")
 
 
 def export_model(model: Trained, folder: Path, kind: str = "saved_model") -> None:
     """Writes `model` into `folder`, replacing what is there."""
-    save, reopen = FORMATS[kind]
     with files.staged(folder) as scratch:
-        save(model, scratch)
-        _check(model, reopen(scratch))
+        FORMATS[kind][0](model, scratch)
+        _check(model, open_export(scratch, kind))

@@ -27,6 +27,7 @@ class Recipe:
         input_peak: For a model of zero-filled magnitudes, the maximum that each input slice is scaled to
             when there is no reference. None for a model that takes k-space and a mask.
         real_images: Whether the model holds only for k-space simulated from magnitude images.
+        continuous: False if rounding can change a discrete choice inside the network, such as a graph's neighbours.
     """
 
     network: Callable[..., Any]
@@ -37,6 +38,7 @@ class Recipe:
     quick: Mapping[str, Any]
     input_peak: float | None = None
     real_images: bool = True
+    continuous: bool = True
 
 
 def model_names(package: str) -> list[str]:

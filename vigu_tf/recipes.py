@@ -29,6 +29,7 @@ def _vigu(patch: int, learner: type) -> Recipe:
         defaults=_PAPER,
         quick=_QUICK,
         input_peak=_INPUT_PEAK,
+        continuous=False,
     )
 
 

@@ -22,15 +22,15 @@ def untrained(name):
 
 @pytest.mark.parametrize("kind", ["onnx", "openvino"])
 @pytest.mark.parametrize(
-    "name", helpers.models("cascade", "sara_gan", others=["cascade_magnitude", "dagan", "vigu4", "swinmr", "npidd_gan"])
+    "name", helpers.models("cascade", others=["cascade_magnitude", "sara_gan", "dagan", "vigu4", "swinmr", "npidd_gan"])
 )
 def test_the_export_takes_any_size(name, kind, tmp_path):
     model, mask = untrained(name), make_mask("gauss1d", 30, (53, 47)).T
     images = helpers.head(shape=(53, 47, 3)).T
     kspace = helpers.numpy_fft(samples.coil_images(images, 3) if name == "cascade" else images[:, None]) * mask
     exporting.export_model(model, tmp_path / kind, kind)
-    found = exporting.FORMATS[kind][1](tmp_path / kind)(model.served_inputs(np.complex64(kspace), mask))
-    samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-4)
+    found = exporting.open_export(tmp_path / kind, kind)(model.served_inputs(np.complex64(kspace), mask))
+    samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-2 if "vigu" in name else 1e-4)
 
 
 def test_the_graph_gives_the_first_slices_results():
@@ -57,3 +57,13 @@ def test_a_wrong_export_or_a_missing_extra_writes_nothing(sara_run, tmp_path, mo
     with pytest.raises(InputError, match=r"\[onnx\] extra"):
         helpers.call(*flags, "onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_int8_is_kept_only_if_it_costs_little(sara_run, people, tmp_path, monkeypatch):
+    flags = ["recon_tf.export", "--model", sara_run, "--format=openvino", "--int8", "--data_dir", people, "--output"]
+    assert "4 validation slices" in helpers.call(*flags, tmp_path / "kept")
+    assert "FakeQuantize" in (tmp_path / "kept/model.xml").read_text()
+    monkeypatch.setattr(exporting, "open_export", lambda *_: lambda inputs: inputs["image"] / 2)
+    with pytest.raises(InputError, match="int8 would cost this model"):
+        helpers.call(*flags, tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()

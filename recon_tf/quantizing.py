@@ -1,0 +1,58 @@
+"""An OpenVINO export with 8-bit convolutions, calibrated on real slices and kept only if its images stay as good."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from data_prep import files
+from data_prep.dataset import Dataset
+from data_prep.errors import InputError
+from data_prep.fourier import center_fit
+from data_prep.mask_source import MaskSource
+from recon_tf import checkpoint, exporting
+from recon_tf.evaluation import cases, metrics
+from recon_tf.trained import Trained
+
+log = logging.getLogger(__name__)
+_SLICES, _MOST_LOSS_DB = 16, 0.1
+
+
+def _cases(model: Trained, dataset: Dataset, split: str) -> list[cases.Case]:
+    """Slices under the model's own mask, or gauss1d 30% if it serves all."""
+    masks = MaskSource("gauss1d", 30)
+    if model.folder and model.record["mask"]:
+        masks = MaskSource(mask_file=model.folder / checkpoint.MASK)
+    slices = dataset.splits[split].spread(_SLICES)
+    slices = slices.as_magnitudes() if model.record["real_images"] else slices
+    return [cases.make_case(slices, n, masks) for n in range(len(slices))]
+
+
+def _inputs(model: Trained, case: cases.Case) -> dict[str, np.ndarray]:
+    return model.served_inputs((case.kspace * case.mask)[None], case.mask)
+
+
+def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
+    """Calibrates on the train split, and compares with the model on the val split."""
+    openvino, graph = exporting.import_openvino(), exporting.as_openvino(model)
+    nncf = exporting.import_extra("nncf", "openvino")
+    nncf.disable_logging()
+    kinds = {operation.get_type_name() for operation in graph.get_ops()} - {"Constant", "Parameter", "Result"}
+    graph = nncf.quantize(
+        graph,
+        nncf.Dataset([_inputs(model, case) for case in _cases(model, dataset, "train")]),
+        preset=nncf.QuantizationPreset.MIXED,
+        subset_size=_SLICES,
+        ignored_scope=nncf.IgnoredScope(types=[kind for kind in kinds if "Convolution" not in kind], validate=False),
+    )
+    with files.staged(folder) as scratch:
+        openvino.save_model(graph, scratch / exporting.OPENVINO_FILE, compress_to_fp16=False)
+        run, losses = exporting.open_export(scratch, "openvino"), []
+        for case in _cases(model, dataset, "val"):
+            image = center_fit(run(_inputs(model, case))[0, ..., 0], case.reference.shape)
+            losses.append(
+                metrics.psnr(case.reference, cases.solve(model, [case])[0]) - metrics.psnr(case.reference, image)
+            )
+        if not (loss := np.mean(losses)) < _MOST_LOSS_DB:
+            raise InputError(f"int8 would cost this model {loss:.2f} dB, so nothing was written; leave out --int8")
+    log.info("int8 changes the PSNR of %d validation slices by %+.2f dB.", len(losses), -loss)
