@@ -5,7 +5,11 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
-SIEMENS, ONNX, OPENVINO = ["twixtools"], ["tf2onnx>=1.17", "onnxruntime"], ["tf2onnx>=1.17", "openvino>=2026.5", "nncf"]
+SIEMENS, ONNX, OPENVINO = (
+    ["twixtools"],
+    ["tf2onnx>=1.17", "onnxruntime"],
+    ["tf2onnx>=1.17", "openvino>=2026.5", "nncf>=3.5"],
+)
 
 setup(
     name="sara-vigu",

@@ -18,6 +18,7 @@ PLANE = (-2, -1)
 _TINY = 1e-20
 _BY_MATRICES = contextvars.ContextVar("by_matrices", default=False)
 _CALIBRATION_SAMPLES, _CALIBRATION_SHARE = 3.0, 0.07
+_REFIT_REACH, _REFIT_GAIN = 0.05, 1.5  # above 1, since the residual holds only the sampled part of the error
 
 
 def root(power: Tensor) -> Tensor:
@@ -171,13 +172,20 @@ def _frequencies(like: Tensor) -> tuple[Tensor, Tensor]:
     return row[:, None], column[None, :]
 
 
+def _radius(like: Tensor) -> Tensor:
+    return ops.sqrt(Complex(*_frequencies(like)).power())
+
+
+def _hann(like: Tensor, reach: Tensor) -> Tensor:
+    """A round window that falls to zero at `reach` cycles per pixel."""
+    return ops.square(ops.cos(math.pi / 2 * ops.minimum(_radius(like) / reach, 1.0)))
+
+
 def _calibration_window(mask: Tensor) -> Tensor:
-    """A Hann window over the largest fully sampled disc at the centre of k-space, within limits."""
-    radius = ops.sqrt(Complex(*_frequencies(mask)).power())
-    nearest_gap = ops.min(radius + mask, axis=PLANE, keepdims=True)
+    """A window over the largest fully sampled disc at the centre of k-space, within limits."""
+    nearest_gap = ops.min(_radius(mask) + mask, axis=PLANE, keepdims=True)
     least = _CALIBRATION_SAMPLES / ops.cast(ops.shape(mask)[-1], "float32")
-    reach = ops.maximum(ops.minimum(nearest_gap, _CALIBRATION_SHARE), least)
-    return ops.square(ops.cos(math.pi / 2 * ops.minimum(radius / reach, 1.0)))
+    return _hann(mask, ops.maximum(ops.minimum(nearest_gap, _CALIBRATION_SHARE), least))
 
 
 def coil_maps(kspace: Complex, mask: Tensor) -> Complex:
@@ -185,6 +193,14 @@ def coil_maps(kspace: Complex, mask: Tensor) -> Complex:
     smooth = ifft2c(kspace.scaled(_calibration_window(mask)))
     offset = Complex(smooth.real + 1e-5, smooth.imag)  # where there is no signal, rounding would set the phase
     return offset.scaled(1 / rss(offset))
+
+
+def refitted_maps(maps: Complex, image: Complex, residual: Complex) -> Complex:
+    """Maps corrected by a local least-squares fit of `image` to the `residual` coil images that it leaves."""
+    window, power = _hann(image.real, _REFIT_REACH), image.power()
+    weight = ops.abs(filtered(Complex.from_real(power), window).real) + 0.05 * ops.mean(power, PLANE, keepdims=True)
+    moved = maps.plus(filtered(residual.times_conj(image), window).scaled(_REFIT_GAIN / (weight + 1e-12)))
+    return moved.scaled(1 / rss(moved))
 
 
 def outer_level(kspace: Complex, mask: Tensor) -> Tensor:

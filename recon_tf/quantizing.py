@@ -43,7 +43,7 @@ def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
         nncf.Dataset([_inputs(model, case) for case in _cases(model, dataset, "train")]),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=_SLICES,
-        ignored_scope=nncf.IgnoredScope(types=[kind for kind in kinds if "Convolution" not in kind], validate=False),
+        ignored_scope=nncf.Scope(types=[kind for kind in kinds if "Convolution" not in kind], validate=False),
     )
     with files.staged(folder) as scratch:
         openvino.save_model(graph, scratch / exporting.OPENVINO_FILE, compress_to_fp16=False)

@@ -19,7 +19,7 @@ _POINT_KINDS = {"gauss2d": 0.33, "radial": 0.24, "poisson": 0.13, "spiral": 0.1,
 _LINE_SHARE = 0.7
 _RATES = (9, 52)
 _POINT_PATTERNS = 4
-_COILS = {1: 0.5, 2: 0.05, 4: 0.13, 8: 0.32}
+_COILS = {1: 0.4, 2: 0.04, 4: 0.11, 8: 0.45}
 
 _stored_mask = functools.lru_cache(2048)(make_mask)
 

@@ -91,10 +91,10 @@ class Consistency(layers.Layer):
 
 
 class Combination(layers.Layer):
-    """Coil images to a magnitude: their part along the maps, plus whatever stands out from the noise in the rest.
+    """Several coils to a magnitude: the network's image, plus what stands out from the noise outside the maps.
 
-    A root sum of squares would add every coil's noise floor, and the maps alone would lose what they do not model,
-    such as tissue folded in from outside the field of view.
+    A root sum of squares would add every coil's noise floor, and the image alone would lose what the maps do not
+    model, such as tissue folded in from outside the field of view.
     """
 
     def __init__(self) -> None:
@@ -104,29 +104,40 @@ class Combination(layers.Layer):
         """Makes the learned threshold."""
         self.gate = self.add_weight((), keras.initializers.Constant(0.75), name="gate")
 
-    def call(self, total: Tensor, along: Tensor, mask: Tensor) -> Tensor:
-        """From the power of all coils and of the part along the maps. With a full mask, the root sum of squares."""
-        rest = total - along
-        undersampled = 1 - ops.min(mask, axis=physics.PLANE, keepdims=True)
-        floor = 4 * ops.abs(self.gate) * undersampled * ops.mean(rest, axis=physics.PLANE, keepdims=True)
-        return physics.root(along + ops.relu(rest - floor))
+    def call(self, own: Tensor, rest: Tensor) -> Tensor:
+        """The power of the result, from that of the network's image and that of the coil images outside the maps."""
+        return own + ops.relu(rest - 4 * ops.abs(self.gate) * ops.mean(rest, axis=physics.PLANE, keepdims=True))
+
+
+def _several(coils: Complex) -> Tensor:
+    return ops.shape(coils.real)[1] > 1
+
+
+def _if_several(coils: Complex, changed: Callable[[], Complex], otherwise: Complex) -> Complex:
+    return Complex(*ops.cond(_several(coils), lambda: tuple(changed()), lambda: tuple(otherwise)))
 
 
 def _accelerated(change: Complex, encoding: Encoding, boost: Tensor) -> Complex:
     if encoding.maps is None:
         return change
-    several = ops.shape(encoding.maps.real)[1] > 1
-    return Complex(
-        *ops.cond(
-            several,
-            lambda: tuple(change.plus(encoding.correction(change, change).scaled(boost))),
-            lambda: tuple(change),
-        )
-    )
+    return _if_several(encoding.maps, lambda: change.plus(encoding.correction(change, change).scaled(boost)), change)
+
+
+def _refitted(encoding: Encoding, image: Complex, zero_filled_coils: Complex) -> Encoding:
+    """The centre of k-space gives blurred maps, which a sharp image can correct."""
+    if (maps := encoding.maps) is None:
+        return encoding
+
+    def refit() -> Complex:
+        residual = zero_filled_coils.minus(physics.filtered(encoding.expand(image), encoding.mask))
+        return physics.refitted_maps(maps, image, residual)
+
+    image = image.apply(ops.stop_gradient)
+    return Encoding(encoding.mask, _if_several(maps, refit, maps).apply(ops.stop_gradient))
 
 
 class Cascade(Network):
-    """From undersampled k-space to a magnitude image that keeps every measured sample.
+    """From undersampled k-space to a magnitude image. With one coil, it keeps every measured sample.
 
     With no biases and only ReLUs, scaling the input scales the output. If `real`, the image is taken to be
     real-valued, as in the papers' protocol: each sample then also gives its mirror image.
@@ -163,6 +174,9 @@ class Cascade(Network):
         image, change = start, start.apply(ops.zeros_like)
         carried: list[Tensor] = []
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
+            if stage is self.stages[len(self.stages) // 2]:
+                encoding = _refitted(encoding, image, zero_filled_coils)
+                start = encoding.combine(zero_filled_coils)
             planes = [*image, *change.scaled(8.0), *image.minus(start).scaled(4.0), noise]
             inputs = ops.transpose(ops.stack([ops.squeeze(plane, 1) for plane in planes], 1), (0, 2, 3, 1))
             update, carried = stage(pad_to_multiple(inputs, 4), *carried)
@@ -185,6 +199,13 @@ class Cascade(Network):
 
         return turn(kspace), turn(mask), turn
 
+    def _magnitude(self, encoding: Encoding, image: Complex, coils: Complex) -> Tensor:
+        """With one coil or a full mask, the root sum of squares of the completed coil images."""
+        total = physics.coil_sum(coils.power())
+        combined = self.combination(image.power(), total - encoding.combine(coils).power())
+        undersampled = ops.min(encoding.mask, axis=physics.PLANE, keepdims=True) < 1
+        return physics.root(ops.where(ops.logical_and(_several(coils), undersampled), combined, total))
+
     def estimate(self, kspace: Tensor, mask: Tensor) -> Complex:
         """The network's own coil images, before the measured samples are put back."""
         kspace, mask, turn = self._upright(kspace, mask)
@@ -196,8 +217,5 @@ class Cascade(Network):
         kspace, mask, turn = (kspace, mask, ops.copy) if training else self._upright(kspace, mask)
         encoding, image, zero_filled_coils, scale = self._unroll(kspace, mask)
         coils = encoding.complete(image, zero_filled_coils)
-        if self.real:
-            image = coils.real
-        else:
-            image = self.combination(physics.coil_sum(coils.power()), encoding.combine(coils).power(), mask)
-        return turn((image if training else ops.relu(image)) * scale)[:, 0, :, :, None]
+        result = coils.real if self.real else self._magnitude(encoding, image, coils)
+        return turn((result if training else ops.relu(result)) * scale)[:, 0, :, :, None]
