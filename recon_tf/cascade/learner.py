@@ -23,7 +23,7 @@ _VALIDATION_MASKS = (
     MaskSource("equispaced", 25),
     MaskSource("radial", 10),
 )
-_ERROR_FLOOR = 2e-5  # errors below about -47 dB of the peak stop mattering
+_ERROR_FLOOR = 5e-6  # errors below about -53 dB of the peak stop mattering
 
 
 class CascadeLearner(Learner):

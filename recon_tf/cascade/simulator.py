@@ -59,6 +59,8 @@ def vary_image(image: np.ndarray, rng: Generator, strength: float) -> np.ndarray
         image = image ** np.float32(log_uniform(rng, 0.7, 1.4)) * np.exp(0.15 * _smooth_field(rng, *_grid(shape), 0.5))
     if rng.random() < 0.3 * strength:
         image = np.abs(image + log_uniform(rng, 0.002, 0.015) * _complex_normal(rng, shape))
+    if rng.random() < 0.15:  # a small field of view, padded with zeros
+        image = center_fit(center_fit(image, tuple(round(size * rng.uniform(0.15, 0.7)) for size in shape)), shape)
     return (image / max(image.max(), 1e-12)).astype(np.float32)
 
 
