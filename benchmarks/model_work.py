@@ -91,7 +91,8 @@ def augmentation(_: Path) -> Work:
     from sara_gan_tf import augment
 
     learner, warp = _learner("sara_gan", adversarial_weight=0), tf.function(augment.augment, autograph=False)
-    return Work(lambda: warp(*learner.draw(0, range(16)).values()).numpy(), 16)
+    names = ("image", "affine", "elastic", "gamma")
+    return Work(lambda: warp(*map(learner.draw(0, range(16)).get, names)).numpy(), 16)
 
 
 def exported(kind: str, name: str, folder: Path) -> Work:

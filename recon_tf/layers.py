@@ -1,9 +1,10 @@
 """Layers that several models use. Images are `(slice, row, column, channel)`."""
 
+import contextlib
 import functools
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -175,6 +176,8 @@ class Unit(layers.Layer):
         if norm:
             self.norm = layers.BatchNormalization(momentum=0.9, epsilon=1e-5, gamma_initializer=gamma, name="norm")
         self.activation = activation
+        #: What gives the folded kernel and bias; see `folded`.
+        self.folded: Callable[[], tuple[Tensor, Tensor | None]] = self._folded
         #: How training applies the norm. The trainer puts a faster equivalent here when it has one.
         self.train_norm: Callable[[layers.Layer, Tensor], Tensor] = lambda norm, x: norm(x, training=True)
 
@@ -194,7 +197,7 @@ class Unit(layers.Layer):
                 normed = [self.train_norm(self.norm, part) for part in (ops.split(x, parts) if parts > 1 else [x])]
                 x = ops.concatenate(normed) if parts > 1 else normed[0]
         else:
-            x = _linear(self.linear, x, *self._folded())
+            x = _linear(self.linear, x, *self.folded())
         return self.activation(x) if self.activation else x
 
     def _folded(self) -> tuple[Tensor, Tensor | None]:
@@ -207,6 +210,20 @@ class Unit(layers.Layer):
             offset = 0.0 if bias is None else bias
             bias = self.norm.beta + (offset - self.norm.moving_mean) * scale
         return kernel, bias
+
+
+@contextlib.contextmanager
+def folded(network: layers.Layer) -> Iterator[None]:
+    """A graph traced within this takes each unit's weights already folded, as they are now."""
+    units = [layer for layer in sublayers(network) if isinstance(layer, Unit)]
+    for unit in units:
+        unit.folded = functools.cache(unit.folded)
+        unit.folded()
+    try:
+        yield
+    finally:
+        for unit in units:
+            unit.folded = unit._folded
 
 
 def conv(filters: int, size: int, stride: int = 1, transposed: bool = False, **kwargs: Any) -> layers.Layer:

@@ -12,10 +12,12 @@ import tensorflow as tf
 from keras import ops
 
 from recon_tf import checkpoint
+from recon_tf.layers import folded
 from recon_tf.physics import Tensor
 from recon_tf.registry import get_recipe
 
 _BUILD_SIZE = 64
+_MOST_CONSTANTS = 10_000_000
 _EAGER_PIXELS = 16 * 256 * 256
 
 
@@ -59,10 +61,13 @@ def signature(network: keras.Model, input_peak: float | None, output: str = "ima
     return tf.function(lambda *inputs: {output: serve(network, input_peak, *inputs)}, specs, autograph=False)
 
 
-def _frozen(function: Any) -> Callable[..., Tensor]:
-    """A `signature` with its weights as constants, which folds the norms and fuses the activations."""
+def _frozen(network: keras.Model, function: Any) -> Callable[..., Tensor]:
+    """A `signature` with the norms folded. Constant weights are a little faster, but take twenty times their size."""
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+    if network.count_params() > _MOST_CONSTANTS:
+        with folded(network):
+            return function.get_concrete_function()
     return convert_variables_to_constants_v2(function.get_concrete_function(), lower_control_flow=False)
 
 
@@ -74,12 +79,13 @@ class Server:
 
     def __init__(self, network: keras.Model, input_peak: float | None, fixed: bool) -> None:
         self._run: Callable[..., Any] = functools.partial(serve, network, input_peak)
-        self._function = signature(network, input_peak)
+        self._network, self._function = network, signature(network, input_peak)
         self._fixed, self._eager_pixels = fixed, float(_EAGER_PIXELS)
 
     def compile(self) -> None:
         """Runs as a graph from now on."""
-        self._run, self._eager_pixels = _frozen(self._function) if self._fixed else self._function, math.inf
+        self._run = _frozen(self._network, self._function) if self._fixed else self._function
+        self._eager_pixels = math.inf
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
         """`(slice, row, column)` magnitudes."""

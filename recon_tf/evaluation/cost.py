@@ -22,12 +22,16 @@ def _operation_macs(operation: Any) -> int:
 
 
 def graph_macs(function: Any) -> int:
-    """Multiply-accumulates of a concrete function's convolutions and products, but not those on weights alone."""
+    """Multiply-accumulates of a concrete function's convolutions and products, less unused or weight-only ones."""
     reached = {tensor.op for tensor in function.inputs[: len(function.inputs) - len(function.captured_inputs)]}
     for operation in function.graph.get_operations():
         if any(tensor.op in reached for tensor in operation.inputs):
             reached.add(operation)
-    return sum(_operation_macs(operation) for operation in reached)
+    needed = {*(tensor.op for tensor in function.outputs), *function.graph.control_outputs}
+    for operation in reversed(function.graph.get_operations()):
+        if operation in needed:
+            needed.update((tensor.op for tensor in operation.inputs), operation.control_inputs)
+    return sum(_operation_macs(operation) for operation in reached & needed)
 
 
 def count_macs(network: keras.Model, takes_kspace: bool = False, size: int = 256) -> int:

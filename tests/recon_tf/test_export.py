@@ -40,6 +40,16 @@ def test_the_graph_gives_the_first_slices_results():
     samples.assert_close(model.reconstruct(kspace, mask), eager)
 
 
+def test_a_large_networks_folded_graph_gives_the_same_and_leaves_the_network_live(monkeypatch):
+    monkeypatch.setattr(serving, "_MOST_CONSTANTS", 0)
+    model, mask = untrained("sara_gan"), make_mask("radial", 30, (40, 33))
+    eager = model.reconstruct(kspace := helpers.random_complex((2, 1, 40, 33)), mask)
+    model.server.compile()
+    samples.assert_close(model.reconstruct(kspace, mask), eager)
+    model.network.last.linear.bias.assign([1.0])
+    assert np.abs(trained.wrap(model.network, model.record).reconstruct(kspace, mask) - eager).max() > 1e-3
+
+
 def test_the_transform_by_matrices_is_numpys():
     images = helpers.random_complex((2, 1, 5, 368))
     with physics.by_matrices():
