@@ -28,7 +28,7 @@ def test_the_api_example_runs():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(helpers.ROOT)))
 def test_links_and_test_names_exist(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text(page)):
+    for target in re.findall(r"\]\((?!http)([^)#\s]+)[)#]", text(page)):
         assert (page.parent / target).exists(), target
     tests = "".join(text(path) for path in helpers.ROOT.glob("tests/**/test_*.py"))
     assert not [name for name in re.findall(r"`(test_\w+)`", text(page)) if f"def {name}(" not in tests]

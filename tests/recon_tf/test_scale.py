@@ -14,6 +14,7 @@ from data_prep.mask_source import MaskSource
 from recon_tf import checkpoint, registry
 from recon_tf.cascade import examples
 from recon_tf.training import cluster, stepper
+from recon_tf.training.learner import Learner
 from recon_tf.training.settings import Settings
 from tests import helpers
 
@@ -89,8 +90,10 @@ def test_the_cascades_whole_slices_are_shared_out_like_its_strips(differences, m
     assert max(differences("cascade", {"batch_size": 6, "strip_rows": 8}, micro_batches=2)) < 1e-4
 
 
-def test_micro_batches_update_both_networks_of_a_gan(differences):
-    assert 0 < differences("sara_gan", micro_batches=2)[0] < 0.2  # batch norm sees half of the batch
+def test_micro_batches_update_both_networks_of_a_gan(differences, monkeypatch):
+    example = Learner.example  # with two equal halves, each has the whole batch's statistics
+    monkeypatch.setattr(Learner, "example", lambda self, step, number: example(self, step, number % 2))
+    assert max(differences("sara_gan", {"seed": 1}, micro_batches=2)) < 0.01
 
 
 @pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["vigu4", "swinmr", "npidd_gan"]))
