@@ -101,6 +101,8 @@ def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> li
         _, *stray = values(["", *argv])
     except flags.Error as error:
         raise InputError(f"{error} (see --help)") from error
+    except UnicodeError as error:
+        raise InputError(f"a --flagfile is not text in this locale's encoding ({error})") from error
     if stray:
         raise InputError(f"unexpected argument {stray[0]!r}: every value follows a flag (see --help)")
     given: list[dict[str, Any]] = []

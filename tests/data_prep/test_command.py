@@ -3,6 +3,7 @@ import pytest
 from data_prep import InputError, command, files
 from data_prep.mask_source import MaskSource
 from recon_tf.evaluate import Options
+from tests import helpers
 
 
 def parse(*flags):
@@ -45,3 +46,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         scratch.write_text("new")
         raise ZeroDivisionError
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
+
+
+def test_a_flagfile_that_is_not_text_gives_one_line(tmp_path):
+    (tmp_path / "flags.txt").write_bytes(b"--input=\xff\xfe\x81")
+    assert "--flagfile is not text" in helpers.one_line_error("data_prep.prepare", "--flagfile", tmp_path / "flags.txt")
