@@ -11,7 +11,7 @@ import numpy as np
 from data_prep import files
 from data_prep.errors import InputError
 from data_prep.fourier import fftc
-from data_prep.masks import make_mask
+from recon_tf.evaluation.cases import USUAL_MASK
 from recon_tf.registry import get_recipe
 from recon_tf.trained import Trained
 
@@ -79,8 +79,13 @@ def as_openvino(model: Trained) -> Any:
     return import_openvino().Core().read_model(_as_onnx(model, "openvino"))
 
 
+def write_openvino(graph: Any, folder: Path) -> None:
+    """Saves an `openvino.Model` without rounding its weights."""
+    import_openvino().save_model(graph, folder / OPENVINO_FILE, compress_to_fp16=False)
+
+
 def _save_openvino(model: Trained, folder: Path) -> None:
-    import_openvino().save_model(as_openvino(model), folder / OPENVINO_FILE, compress_to_fp16=False)
+    write_openvino(as_openvino(model), folder)
 
 
 def _open_openvino(folder: Path) -> Runner:
@@ -109,7 +114,7 @@ def _check(model: Trained, run: Runner) -> None:
     images = np.stack([image, 3 * image[::-1]])[:, None]
     if not model.record["real_images"]:
         images = images * np.exp(2j * np.outer((1, -2), np.linspace(0, 1, image.shape[1])))[:, None]
-    mask = make_mask("gauss1d", 30, image.shape)
+    mask = USUAL_MASK.for_shape(image.shape)
     kspace = (fftc(images) * mask).astype(np.complex64)
     expected = model.reconstruct(kspace, mask)
     errors = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected) / expected.max()

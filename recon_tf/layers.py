@@ -10,6 +10,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from recon_tf.convolution import convolve, convolve_transposed
 from recon_tf.physics import Tensor
 
 LEAKY_SLOPE = 0.2
@@ -78,9 +79,9 @@ def _linear(layer: layers.Layer, x: Tensor, kernel: Tensor, bias: Tensor | None)
     if isinstance(layer, layers.Dense):
         x = ops.matmul(x, kernel)
     elif isinstance(layer, layers.Conv2DTranspose):
-        x = ops.conv_transpose(x, kernel, layer.strides, layer.padding)
+        x = convolve_transposed(x, kernel, layer.strides[0])
     else:
-        x = ops.conv(x, kernel, layer.strides, layer.padding)
+        x = convolve(x, kernel, layer.strides[0])
     return x if bias is None else ops.add(x, ops.cast(bias, x.dtype))
 
 
@@ -192,7 +193,7 @@ class Unit(layers.Layer):
     def call(self, x: Tensor, training: bool = False, parts: int = 1) -> Tensor:
         """`parts` equal runs of the batch (real and generated images) are normalised separately."""
         if training:
-            x = (self.spectral or self.linear)(x)
+            x = self.spectral(x) if self.spectral else _linear(self.linear, x, self.linear.kernel, self.linear.bias)
             if self.norm:
                 normed = [self.train_norm(self.norm, part) for part in (ops.split(x, parts) if parts > 1 else [x])]
                 x = ops.concatenate(normed) if parts > 1 else normed[0]

@@ -85,7 +85,7 @@ class Complex(NamedTuple):
 
 
 def rolled(x: Tensor, shifts: Sequence[Tensor], axes: Sequence[int] = PLANE) -> Tensor:
-    """`ops.roll` by less than a turn, as slices: those are faster on a CPU, and convert to ONNX at any size."""
+    """`ops.roll` by less than a turn, as slices, which convert to ONNX at any size."""
     for shift, axis in zip(shifts, axes, strict=True):
         before = (slice(None),) * (axis % len(x.shape))
         x = ops.concatenate([x[(*before, slice(-shift, None))], x[(*before, slice(None, -shift))]], len(before))

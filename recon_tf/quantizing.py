@@ -12,6 +12,7 @@ from data_prep.fourier import center_fit
 from data_prep.mask_source import MaskSource
 from recon_tf import checkpoint, exporting
 from recon_tf.evaluation import cases, metrics
+from recon_tf.registry import get_recipe
 from recon_tf.trained import Trained
 
 log = logging.getLogger(__name__)
@@ -20,11 +21,10 @@ _SLICES, _MOST_LOSS_DB = 16, 0.1
 
 def _cases(model: Trained, dataset: Dataset, split: str) -> list[cases.Case]:
     """Slices under the model's own mask, or gauss1d 30% if it serves all."""
-    masks = MaskSource("gauss1d", 30)
+    masks = cases.USUAL_MASK
     if model.folder and model.record["mask"]:
         masks = MaskSource(mask_file=model.folder / checkpoint.MASK)
-    slices = dataset.splits[split].spread(_SLICES)
-    slices = slices.as_magnitudes() if model.record["real_images"] else slices
+    slices = get_recipe(model.record["model"]).splits(dataset)[split].spread(_SLICES)
     return [cases.make_case(slices, n, masks) for n in range(len(slices))]
 
 
@@ -34,7 +34,7 @@ def _inputs(model: Trained, case: cases.Case) -> dict[str, np.ndarray]:
 
 def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
     """Calibrates on the train split, and compares with the model on the val split."""
-    openvino, graph = exporting.import_openvino(), exporting.as_openvino(model)
+    graph = exporting.as_openvino(model)
     nncf = exporting.import_extra("nncf", "openvino")
     nncf.disable_logging()
     kinds = {operation.get_type_name() for operation in graph.get_ops()} - {"Constant", "Parameter", "Result"}
@@ -46,7 +46,7 @@ def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
         ignored_scope=nncf.Scope(types=[kind for kind in kinds if "Convolution" not in kind], validate=False),
     )
     with files.staged(folder) as scratch:
-        openvino.save_model(graph, scratch / exporting.OPENVINO_FILE, compress_to_fp16=False)
+        exporting.write_openvino(graph, scratch)
         run, losses = exporting.open_export(scratch, "openvino"), []
         for case in _cases(model, dataset, "val"):
             image = center_fit(run(_inputs(model, case))[0, ..., 0], case.reference.shape)

@@ -5,7 +5,9 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from data_prep.dataset import Dataset
 from data_prep.errors import InputError
+from data_prep.slice_set import SliceSet
 from recon_tf.startup import import_tensorflow
 
 MODELS = {
@@ -39,6 +41,10 @@ class Recipe:
     input_peak: float | None = None
     real_images: bool = True
     continuous: bool = True
+
+    def splits(self, dataset: Dataset) -> dict[str, SliceSet]:
+        """The slices as this model learns from them."""
+        return {name: split.as_magnitudes() if self.real_images else split for name, split in dataset.splits.items()}
 
 
 def model_names(package: str) -> list[str]:

@@ -17,13 +17,13 @@ MOST_COILS = 12  # more are compressed to this many
 
 
 class Trained(Reconstructor):
-    """A network with its run record. `frozen` is faster, but does not follow later changes to the weights."""
+    """A network with its run record. See `serving.Server` for `fixed`."""
 
-    def __init__(self, network: Any, record: dict[str, Any], frozen: bool = True) -> None:
+    def __init__(self, network: Any, record: dict[str, Any], fixed: bool = True) -> None:
         from recon_tf import serving
 
         self.network, self.record = network, record
-        self.server = serving.Server(network, record["input_peak"], frozen)
+        self.server = serving.Server(network, record["input_peak"], fixed)
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
@@ -81,9 +81,9 @@ class KspaceModel(Trained):
         return self.network.estimate(as_pairs(kspace), mask.astype(np.float32)[None, None]).to_array()
 
 
-def wrap(network: Any, record: dict[str, Any], frozen: bool = True) -> Trained:
+def wrap(network: Any, record: dict[str, Any], fixed: bool = True) -> Trained:
     """The reconstructor for a built network."""
-    return (KspaceModel if record["input_peak"] is None else ImageModel)(network, record, frozen)
+    return (KspaceModel if record["input_peak"] is None else ImageModel)(network, record, fixed)
 
 
 def load_trained(model: str | Path) -> Trained:

@@ -31,6 +31,11 @@ def _portable(name: str, value: object) -> object:
     return f"{parents[name]}/{Path(str(value)).name}" if name in parents and value and "/" in str(value) else value
 
 
+def read_flags(folder: Path) -> dict[str, str]:
+    """The flags of a run or of its record."""
+    return dict(line.removeprefix("--").split("=", 1) for line in (folder / FLAGFILE).read_text().splitlines())
+
+
 def _ship(run: Path, folder: Path) -> None:
     record = checkpoint.read_record(run)
     record["settings"] = {name: _portable(name, value) for name, value in record["settings"].items()}
@@ -47,8 +52,8 @@ def main(flags: dict) -> None:
     """Keeps one run."""
     options = Options(**flags)
     run, record = options.run_dir, RECORDS / options.run_dir.name
-    pairs = (line.removeprefix("--").partition("=")[::2] for line in (run / FLAGFILE).read_text().splitlines())
-    files.write_text(record / FLAGFILE, command.format_flags({name: _portable(name, value) for name, value in pairs}))
+    portable = {name: _portable(name, value) for name, value in read_flags(run).items()}
+    files.write_text(record / FLAGFILE, command.format_flags(portable))
     for name in (checkpoint.HISTORY, SUMMARY):
         if (run / name).exists():
             shutil.copy(run / name, record)

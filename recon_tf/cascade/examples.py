@@ -16,7 +16,7 @@ from recon_tf.training.learner import pick_window
 _SCANNER = "scanner"
 _LINE_KINDS = {"gauss1d": 0.6, "random": 0.1, "equispaced": 0.08, _SCANNER: 0.22}
 _POINT_KINDS = {"gauss2d": 0.33, "radial": 0.24, "poisson": 0.13, "spiral": 0.1, _SCANNER: 0.2}
-_LINE_SHARE = 0.7
+_LINE_SHARE = 0.65
 _RATES = (9, 52)
 _POINT_PATTERNS = 4
 _COILS = {1: 0.4, 2: 0.04, 4: 0.11, 8: 0.45}
@@ -40,12 +40,14 @@ class Layout:
 def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: bool) -> Layout:
     """With whole columns sampled, a strip of rows is a problem of its own.
 
-    Other random masks get a square of about the strip's area, unless coils need the whole field of view.
+    Other random masks get a square of about the strip's area, or the whole slice: always if coils need the whole
+    field of view, and otherwise half of the time, since a square seldom shows how much an empty background tells.
     """
     lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < _LINE_SHARE
     coils = 1 if real else int(_choose(_COILS, rng))
     side = min(size, 8 * round(np.sqrt(rows * size) / 8 * 1.15))
-    return Layout(lines, (rows, size) if lines else None if masks or coils > 1 else (side, side), coils)
+    whole = masks or coils > 1 or rng.random() < 0.5
+    return Layout(lines, (rows, size) if lines else None if whole else (side, side), coils)
 
 
 def _scanner_mask(shape: Shape, lines: bool, rate: float, rng: Generator) -> np.ndarray:
@@ -107,10 +109,10 @@ def from_image(
 def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> dict[str, np.ndarray]:
     """Undersamples measured `(coil, row, column)` k-space, whose padding stays unsampled."""
     images, full_shape = ifftc(kspace), kspace.shape[1:]
-    combined = rss(images)
+    strip = combined = rss(images)
     acquired = (kspace != 0).any(axis=(0, 1))
     if layout.lines and layout.patch:
-        kspace = fftc(images[:, _window(combined, (layout.patch[0], full_shape[1]), rng)[0]])
-    mask = _mask(kspace.shape[1:], full_shape, layout, masks, rng)
-    kspace = kspace / max(combined.max(), 1e-12)
-    return _example(kspace, mask & acquired, zero_filled(kspace))
+        rows, _ = _window(combined, (layout.patch[0], full_shape[1]), rng)
+        kspace, strip = fftc(images[:, rows]), combined[rows]
+    mask, peak = _mask(kspace.shape[1:], full_shape, layout, masks, rng), max(combined.max(), 1e-12)
+    return _example(kspace / peak, mask & acquired, strip / peak)

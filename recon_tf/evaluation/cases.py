@@ -13,6 +13,7 @@ from data_prep.slice_set import SliceSet
 from recon_tf.reconstructor import Reconstructor, zero_filled
 
 MEASURED, SIMULATED = "measured", "simulated from magnitude images"
+USUAL_MASK = MaskSource("gauss1d", 30)  # for trying a model that serves every mask
 _BATCH = 8
 
 

@@ -14,6 +14,7 @@ from data_prep.readers import ReadOptions
 from data_prep.slice_set import SliceSet
 from data_prep.slicing import Slicing
 from recon_tf import checkpoint, registry
+from recon_tf.evaluation.cases import USUAL_MASK
 from recon_tf.reconstructor import ZERO_FILLED, load
 from recon_tf.trained import load_trained
 from recon_tf.training import run_folder
@@ -22,12 +23,7 @@ from recon_tf.training.settings import Settings
 log = logging.getLogger(__name__)
 FLAGS = (Settings, MaskSource, Slicing, ReadOptions)
 SAVED_MODEL = "saved_model"
-_DEFAULT_TEST_MASK = MaskSource("gauss1d", 30)
 _FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
-
-
-def _splits(dataset: Dataset, recipe: registry.Recipe) -> dict[str, SliceSet]:
-    return {name: split.as_magnitudes() if recipe.real_images else split for name, split in dataset.splits.items()}
 
 
 def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: dict) -> None:
@@ -79,7 +75,7 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     settings = Settings(**defaults | flags)
     if not masks and recipe.input_peak is not None:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
-    splits, record = _splits(dataset, recipe), run_folder.make_record(settings, masks, dataset, recipe)
+    splits, record = recipe.splits(dataset), run_folder.make_record(settings, masks, dataset, recipe)
     for shape in {(entry.shape[-2], entry.shape[-1]) for split in splits.values() for entry in split.entries}:
         if masks and not recipe.real_images:
             masks.for_shape(shape)
@@ -102,8 +98,8 @@ def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None,
     dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
     folder = fit(flags, masks, dataset)
     if is_chief(flags):
-        test = _splits(dataset, registry.get_recipe(flags["model"]))["test"]
-        _finish(folder, flags["model"], masks or _DEFAULT_TEST_MASK, test)
+        test = registry.get_recipe(flags["model"]).splits(dataset)["test"]
+        _finish(folder, flags["model"], masks or USUAL_MASK, test)
     return folder
 
 

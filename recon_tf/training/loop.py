@@ -72,7 +72,7 @@ class Trainer:
     ) -> None:
         self.learner, self.settings, self.folder, self._cluster = learner, learner.settings, folder, cluster
         self._validation = validation.spread(self.settings.val_slices)
-        self._model = wrap(learner.network, record, frozen=False)
+        self._model = wrap(learner.network, record, fixed=False)
         self._history = History(folder, self.settings.model) if cluster.chief else None
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
         self.position = Position()

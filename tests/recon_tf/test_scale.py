@@ -4,6 +4,7 @@ import functools
 import json
 import socket
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -61,7 +62,6 @@ def _graphs_as_traced():
 @pytest.fixture(scope="module")
 def differences(people):
     """How far some flags move the losses, and the gradients, from the plain step's: the largest relative change."""
-    # At 32x32 a discriminator convolves a single pixel, where oneDNN leaves part of a bfloat16 gradient unwritten.
     dataset = open_dataset(people, slicing={"size": 64})
     plain = functools.cache(functools.partial(one_step, dataset))
 
@@ -79,20 +79,19 @@ def differences(people):
     return differences
 
 
-DAWGAN_DIFFERS = pytest.mark.xfail(reason="its losses agree to 1e-6, but its gradients only to 0.4%")
-
-
 # SwinMR is left out: each replica draws its own slices' dropped paths.
-@pytest.mark.parametrize(
-    "name",
-    [
-        *helpers.models("sara_gan", "cascade", others=["vigu4"]),
-        pytest.param("dawgan", marks=[pytest.mark.exhaustive, DAWGAN_DIFFERS]),
-    ],
-)
+@pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["vigu4"]))
 def test_two_replicas_give_the_gradients_of_one(differences, name):
     assert cluster.join("mirrored").replicas == 2
     assert max(differences(name, strategy="mirrored")) < 2e-3
+
+
+@pytest.mark.exhaustive
+def test_two_replicas_give_dawgans_gradients(differences, monkeypatch):
+    # In so narrow a network, one ReLU that rounding tips over its kink moves the gradient by half a percent.
+    for name in ("relu", "leaky_relu"):
+        monkeypatch.setattr(keras.ops, name, lambda x, *_: keras.ops.silu(x))
+    assert max(differences("dawgan", {"seed": 1}, strategy="mirrored")) < 2e-4
 
 
 def test_the_cascades_whole_slices_are_shared_out_like_its_strips(differences, monkeypatch):

@@ -110,15 +110,15 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_weights(sara_run,
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, people, tmp_path, precision):
-    # Smaller slices shrink to one pixel in the discriminator, where oneDNN's bfloat16 gradients can hold NaN.
-    dataset = open_dataset(people, slicing={"size": 128})
+def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, people, dataset, tmp_path, precision):
     flags = helpers.TINY | {"model": "sara_gan", "data_dir": people, "run_dir": tmp_path, "max_steps": 1}
     flags |= {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0.0}
     (row,) = history(job.fit(flags, helpers.MASK, dataset))
     assert all(0 < float(row[name]) < np.inf for name in ("pixel", "frequency", "perceptual", "adversarial"))
     before, after = (helpers.stored(folder / checkpoint.BEST) for folder in (sara_run, tmp_path))
-    assert before["gain"] == after["gain"] != 0
+    learned = [name for name in before if name.endswith(("kernel", "bias", "gamma", "beta", "gain"))]
+    assert len(learned) > 20
+    assert all((before[name] == after[name]).all() for name in learned)
 
 
 def test_epochs_differ_cover_every_slice_and_repeat_between_runs(dataset):
