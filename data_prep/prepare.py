@@ -25,7 +25,7 @@ def main(paths: dict, slicing: dict, reading: dict) -> None:
     """Prepares the data and lists its splits."""
     dataset = prepare_dataset(paths["input"], paths["output"], Slicing(**slicing), ReadOptions(**reading))
     for name, split in dataset.splits.items():
-        log.info("%s: %d slices, %d people", name, len(split), len({entry.person for entry in split.entries}))
+        log.info("%s: %s", name, split)
     log.info("Wrote %s", paths["output"])
 
 

@@ -57,6 +57,10 @@ class SliceSet:
     def __len__(self) -> int:
         return len(self.index)
 
+    def __str__(self) -> str:
+        people = len({entry.person for entry, _ in self.index})
+        return f"{len(self)} slices of {people} {'person' if people == 1 else 'people'}"
+
     def __getitem__(self, index: int) -> np.ndarray:
         entry, number = self.index[index]
         offset = entry.offset + number * entry.slice_bytes

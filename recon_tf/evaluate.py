@@ -46,6 +46,11 @@ def _check_output(options: Options) -> None:
         )
 
 
+def _seen_scans(model: str) -> list[str]:
+    untrained = model in (ZERO_FILLED, L1_WAVELET)
+    return [] if untrained else checkpoint.read_record(checkpoint.find_model(model))["seen_scans"]
+
+
 def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
     """Evaluates, and prints the means."""
     from data_prep.dataset import open_dataset
@@ -53,14 +58,15 @@ def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
 
     options, masks = Options(**flags), MaskSource(**mask)
     _check_output(options)
-    folders = [checkpoint.find_model(name) for name in options.model if name not in (ZERO_FILLED, L1_WAVELET)]
+    seen = {name: _seen_scans(name) for name in options.model}
     slices = open_dataset(options.data_dir, (options.split,), slicing, reading).splits[options.split]
-    if options.split == "test":
-        slices = scoring.unseen(slices, {str(folder): checkpoint.read_record(folder) for folder in folders})
-    slices = (slices.as_magnitudes() if options.magnitudes else slices).spread(options.max_slices)
+    slices = slices.as_magnitudes() if options.magnitudes else slices
+    if not seen:
+        default = "cascade" if slices[0].ndim == 3 else "cascade_magnitude"
+        seen = {default: _seen_scans(default)}
+    slices = (scoring.unseen(slices, seen) if options.split == "test" else slices).spread(options.max_slices)
     masks.for_shape(slices[0].shape[-2:])
-    names = options.model or ("cascade" if slices[0].ndim == 3 else "cascade_magnitude",)
-    models = {name: load(name) for name in dict.fromkeys((ZERO_FILLED, *names))}
+    models = {name: load(name) for name in dict.fromkeys((ZERO_FILLED, *seen))}
     collectors: list[scoring.Collector] = [scoring.PerVolume()] if options.per_volume else []
     collectors += [fid.Fid(options.inception_weights)] if options.fid else []
     results = scoring.score(models, slices, masks, options.noise_db, collectors)

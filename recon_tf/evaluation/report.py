@@ -16,6 +16,18 @@ from recon_tf.evaluation.scoring import Results
 REPORT, SLICES, SUMMARY, PICTURE, TABLE = "report.html", "slices.csv", "summary.json", "comparison.png", "table"
 _DIGITS = {"psnr": 2, "ssim": 4, "ssim_paper": 4, "nmse": 5, "nmse_paper": 4}
 _EXTRA_FORMATS = {"fid": ".1f", "gmacs": ".2f", "parameters": ",", "seconds_per_slice": ".3f"}
+_HEADINGS = {
+    "model": "Model",
+    "psnr": "PSNR (dB)",
+    "ssim": "SSIM",
+    "ssim_paper": "SSIM (range 2)",
+    "nmse": "NMSE",
+    "nmse_paper": "NMSE (unsquared)",
+    "fid": "FID",
+    "gmacs": "GMACs",
+    "parameters": "Parameters",
+    "seconds_per_slice": "Time (s/slice)",
+}
 
 
 def summarize(results: Results) -> dict[str, Any]:
@@ -120,5 +132,7 @@ def write(results: Results, folder: Path) -> None:
     files.write_bytes(folder / PICTURE, next(iter(pictures.values())))
     files.write_text(folder / SLICES, tables.as_csv(results.rows))
     for suffix, render in tables.FORMATS.items():
-        files.write_text(folder / (TABLE + suffix), render(_score_table(summary)))
+        headings = {} if suffix == ".csv" else _HEADINGS
+        rows = [{headings.get(key, key): cell for key, cell in row.items()} for row in _score_table(summary)]
+        files.write_text(folder / (TABLE + suffix), render(rows))
     files.write_json(folder / SUMMARY, summary)

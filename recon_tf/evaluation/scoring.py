@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -56,16 +56,16 @@ class Results:
         return [row[column] for row in self.rows if row["model"] == model]
 
 
-def unseen(slices: SliceSet, records: Mapping[str, Mapping[str, Any]]) -> SliceSet:
-    """Leaves out everyone whose scans one of the models, given by their run records, was trained or validated on."""
-    seen = {digest for record in records.values() for digest in record["seen_scans"]}
-    people = {entry.person for entry in slices.entries if entry.digest in seen}
-    kept = [entry for entry in slices.entries if entry.person not in people]
+def unseen(slices: SliceSet, seen_scans: Mapping[str, Collection[str]]) -> SliceSet:
+    """Leaves out everyone who has a scan that a model learned from, given the digests of each model's scans."""
+    people = {name: {e.person for e in slices.entries if e.digest in seen} for name, seen in seen_scans.items()}
+    models, known = " or ".join(name for name in people if people[name]), set().union(*people.values())
+    kept = [entry for entry in slices.entries if entry.person not in known]
     if not kept:
-        raise InputError("the models were trained or validated on all of these people; use other scans, or --split val")
-    if people:
-        log.warning("Left out, because a model was trained or validated on them: %s.", ", ".join(sorted(people)))
-    return SliceSet(slices.file, kept, slices.size)
+        raise InputError(f"all of the test people were used to train or validate {models}; test on other people")
+    if known:
+        log.warning("Left out of the test, as used to train or validate %s: %s.", models, ", ".join(sorted(known)))
+    return SliceSet(slices.file, kept, slices.size, slices.magnitudes)
 
 
 def _solve_all(

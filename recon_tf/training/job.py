@@ -39,7 +39,8 @@ def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], fol
             checkpoint.restore(checkpoint.named_weights(learner.network), weights)
         with run_folder.claimed(folder, record, masks) if team.chief else contextlib.nullcontext():
             sampled = f"{masks} ({record['mask']['achieved_rate']}% sampled)" if masks else "masks of every kind"
-            log.info("Training %s on %d slices with %s, in %s", settings.model, len(splits["train"]), sampled, folder)
+            log.info("Training %s with %s, in %s", settings.model, sampled, folder)
+            log.info("Split by person: %s.", "; ".join(f"{name} {split}" for name, split in splits.items()))
             if team.replicas > 1:
                 log.info("%d replicas; this is worker %d of %d.", team.replicas, team.worker + 1, team.workers)
             loop.Trainer(learner, splits["val"], folder, record, team).run()
@@ -50,7 +51,9 @@ def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
     from recon_tf.exporting import export_model
     from recon_tf.training import history
 
+    log.info("Scoring the test split, then exporting.")
     model = load_trained(folder)
+    test = scoring.unseen(test, {name: model.record["seen_scans"]})
     results = scoring.score({ZERO_FILLED: load(ZERO_FILLED), name: model}, test, masks)
     report.write(results, folder)
     log.info("Test split: %s", report.overview(results))
@@ -68,6 +71,8 @@ def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
 
 def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     """Trains, or resumes, the model that `flags` (fields of `Settings`) describe. Returns the run folder."""
+    from recon_tf.evaluation import scoring
+
     recipe = registry.get_recipe(flags["model"])
     defaults = {**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick)}
     if flags.get("init_from"):
@@ -82,6 +87,10 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     if settings.data_dir is None:
         log.info("No --data_dir: using the embedded three-person sample and a short schedule, not the paper's.")
     folder = settings.run_dir or run_folder.default_folder(settings, masks)
+    if settings.init_from:  # whoever the first weights learned from can never be a test person of this run either
+        start = folder if (folder / checkpoint.STATE).exists() else checkpoint.find_model(settings.init_from)
+        record["seen_scans"] = sorted({*record["seen_scans"], *checkpoint.read_record(start)["seen_scans"]})
+        scoring.unseen(splits["test"], {settings.init_from: record["seen_scans"]})
     _run(settings, masks, splits, folder, record)
     return folder
 

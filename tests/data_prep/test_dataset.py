@@ -90,7 +90,7 @@ def test_one_person_in_two_splits_is_refused(tmp_path, kind):
 
 
 def test_prepared_data_equals_its_source(people, dataset, tmp_path):
-    assert "train: 4 slices, 1 people" in helpers.call(
+    assert "train: 4 slices of 1 person" in helpers.call(
         "data_prep.prepare", "--input", people, "--output", tmp_path, "--size=32"
     )
     prepared = open_dataset(tmp_path)

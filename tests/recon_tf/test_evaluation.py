@@ -14,7 +14,7 @@ from benchmarks import bart
 from data_prep import InputError, make_mask
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
-from recon_tf import pretrained
+from recon_tf import checkpoint, pretrained
 from recon_tf.evaluation import cases, fid, lesions, metrics, statistics, tables
 from recon_tf.reconstructor import ZeroFilled
 from tests import helpers
@@ -109,6 +109,13 @@ def test_users_text_stays_text_in_tables():
     assert r"a\_b \& \$c\% \textbackslash{}input\{x\} & -2.00 $\pm$ 0.10 \\" in tables.as_latex(rows)
 
 
+def test_the_default_model_is_not_scored_on_its_own_people(people, tmp_path, monkeypatch):
+    digests = [entry.digest for entry in open_dataset(people, ("test",)).splits["test"].entries]
+    monkeypatch.setattr(checkpoint, "read_record", lambda _: {"seen_scans": digests})
+    with pytest.raises(InputError, match="used to train or validate cascade_magnitude"):
+        helpers.call(*EVALUATE, "--data_dir", people, "--output_dir", tmp_path / "out")
+
+
 def test_the_command_scores_only_unseen_people_and_its_report_opens(people, sara_run, tmp_path, page):
     model = str(shutil.copytree(sara_run, tmp_path / "<img src=x> $\\bad$"))
     flags = [*EVALUATE, "--data_dir", people, "--model", model, "--output_dir", tmp_path / "out"]
@@ -120,6 +127,7 @@ def test_the_command_scores_only_unseen_people_and_its_report_opens(people, sara
     assert ([row["slice"] for row in rows], summary["people"]) == (["0", "1", "2", "3"], 1)
     assert summary["models"][model]["psnr"] == pytest.approx(np.mean([float(row["psnr"]) for row in rows]))
     assert {"ssim", "ssim_paper", "nmse", "fid", "per_volume", "lesions"} < set(summary["models"]["zero_filled"])
+    assert "Model & PSNR (dB) & SSIM" in (tmp_path / "out/table.tex").read_text()
     page.goto((tmp_path / "out/report.html").as_uri())
     assert page.inner_text("tr:nth-child(3) td") == model
     assert (

@@ -1,6 +1,7 @@
 """The shared trainer, through SARA-GAN."""
 
 import csv
+import functools
 import json
 import shutil
 import signal
@@ -119,6 +120,23 @@ def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, peo
     learned = [name for name in before if name.endswith(("kernel", "bias", "gamma", "beta", "gain"))]
     assert len(learned) > 20
     assert all((before[name] == after[name]).all() for name in learned)
+
+
+def test_a_fine_tuned_run_is_never_tested_on_the_people_of_its_first_weights(sara_run, dataset, tmp_path):
+    known = int(dataset.splits["train"].entries[0].person.removeprefix("person"))
+    for split, seed in (("train", 7), ("val", 8), ("test", known)):
+        helpers.write_volume(tmp_path / f"data/{split}/head{seed}.nii.gz", helpers.head(seed))
+    flags = helpers.TINY | {"model": "sara_gan", "data_dir": tmp_path / "data", "run_dir": tmp_path / "run"}
+    flags |= {"init_from": str(shutil.copytree(sara_run, tmp_path / "first")), "max_steps": 1, "adversarial_weight": 0}
+    train = functools.partial(job.train, flags, helpers.MASK, {"size": helpers.SIZE})
+    with pytest.raises(InputError, match="all of the test people were used to train or validate"):
+        train()
+    assert not (tmp_path / "run").exists()
+    helpers.write_volume(tmp_path / "data/test/head9.nii.gz", helpers.head(9))
+    train()
+    shutil.rmtree(tmp_path / "first")
+    rows = csv.DictReader((train() / "slices.csv").read_text().splitlines())
+    assert {row["person"] for row in rows} == {"head9"}
 
 
 def test_epochs_differ_cover_every_slice_and_repeat_between_runs(dataset):
