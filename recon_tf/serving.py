@@ -1,5 +1,6 @@
 """A network as one TensorFlow function from users' arrays to images, with its scaling inside."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -17,7 +18,6 @@ from recon_tf.physics import Tensor
 from recon_tf.registry import get_recipe
 
 _BUILD_SIZE = 64
-_MOST_CONSTANTS = 10_000_000
 _EAGER_PIXELS = 16 * 256 * 256
 
 
@@ -61,20 +61,10 @@ def signature(network: keras.Model, input_peak: float | None, output: str = "ima
     return tf.function(lambda *inputs: {output: serve(network, input_peak, *inputs)}, specs, autograph=False)
 
 
-def _frozen(network: keras.Model, function: Any) -> Callable[..., Tensor]:
-    """A `signature` with the norms folded. Constant weights are a little faster, but take twenty times their size."""
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-
-    if network.count_params() > _MOST_CONSTANTS:
-        with folded(network):
-            return function.get_concrete_function()
-    return convert_variables_to_constants_v2(function.get_concrete_function(), lower_control_flow=False)
-
-
 class Server:
     """Runs a network on NumPy inputs. The first few slices run eagerly, since making a graph takes seconds.
 
-    The graph of `fixed` weights is faster, but does not follow later changes to them.
+    With `fixed` weights the graph folds the norms once, and so the weights must not change afterwards.
     """
 
     def __init__(self, network: keras.Model, input_peak: float | None, fixed: bool) -> None:
@@ -84,7 +74,8 @@ class Server:
 
     def compile(self) -> None:
         """Runs as a graph from now on."""
-        self._run = _frozen(self._network, self._function) if self._fixed else self._function
+        with folded(self._network) if self._fixed else contextlib.nullcontext():
+            self._run = self._function.get_concrete_function()
         self._eager_pixels = math.inf
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:

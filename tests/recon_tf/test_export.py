@@ -40,8 +40,7 @@ def test_the_graph_gives_the_first_slices_results():
     samples.assert_close(model.reconstruct(kspace, mask), eager)
 
 
-def test_a_large_networks_folded_graph_gives_the_same_and_leaves_the_network_live(monkeypatch):
-    monkeypatch.setattr(serving, "_MOST_CONSTANTS", 0)
+def test_a_folded_graph_gives_the_same_and_leaves_the_network_live():
     model, mask = untrained("sara_gan"), make_mask("radial", 30, (40, 33))
     eager = model.reconstruct(kspace := helpers.random_complex((2, 1, 40, 33)), mask)
     model.server.compile()
