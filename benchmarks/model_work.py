@@ -24,7 +24,7 @@ class Work:
     """A call to time, its slices and multiply-accumulates, and the peak memory (KiB) of any processes it has run."""
 
     call: Callable[[], Any]
-    slices: int = 1
+    slices: float = 1
     macs: float = 0
     warm_ups: int = 2
     peaks: list[int] = dataclasses.field(default_factory=list)
@@ -67,7 +67,8 @@ def training(name: str, _: Path, **flags: Any) -> Work:
     from recon_tf.evaluation import cost
     from recon_tf.training import cluster, stepper
 
-    learner = _learner(name, **flags)
+    strips = {"strip_rows": 16} if name == "swinmr" else {}  # a whole slice's activations would not fit in memory
+    learner = _learner(name, **strips | flags)
     phase, draw, count = learner.phase(0), learner.draw, learner.settings.batch_size
     learner.phase = lambda _: phase
     learner.draw = draw if learner.fixed_shapes else lambda _, numbers: draw(0, numbers)
@@ -75,7 +76,9 @@ def training(name: str, _: Path, **flags: Any) -> Work:
         {key: tf.TensorSpec(array.shape) for key, array in draw(0, range(count)).items()}
     )
     steps = stepper.steps(learner, cluster.join("auto"))
-    return Work(functools.partial(next, steps), count, cost.graph_macs(graph))
+    pixels = np.prod(learner.patch_shape() if learner.fixed_shapes else draw(0, range(count))["reference"].shape)
+    slices = pixels / 256**2 * (count if learner.fixed_shapes else 1)
+    return Work(functools.partial(next, steps), slices, cost.graph_macs(graph))
 
 
 def feeding(name: str, _: Path) -> Work:
