@@ -46,7 +46,7 @@ def _row(name: str, record: Path) -> dict[str, object]:
     steps = int((record / checkpoint.HISTORY).read_text().splitlines()[-1].partition(",")[0])
     slices = steps * int(flags["batch_size"]) * (int(flags["strip_rows"]) / int(flags["size"]) or 1)
     return {
-        "Model": f"`{name}`",
+        "Model": name,
         "Steps": steps,
         "Slices seen": round(slices),
         "PSNR": f"{scores[name]['psnr']:.2f}",
