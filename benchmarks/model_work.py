@@ -47,7 +47,8 @@ def inference(name: str, _: Path) -> Work:
     network, rng = serving.build_network(_record(name)), np.random.default_rng(0)
     for variable in network.trainable_variables:  # TensorFlow would optimise weights that are all zero out of the graph
         variable.assign(variable + rng.random(variable.shape, np.float32) / 1000)
-    model, count = trained.wrap(network, _record(name)), _SLICES if name not in ("swinmr", "vigu2", "vigu2_gan") else 1
+    model = trained.wrap(network, _record(name))
+    count = 1 if name in ("swinmr", "vigu2", "vigu2_gan") else model.batch_samples // 256**2
     model.server.compile()
     return Work(functools.partial(model.reconstruct, *_kspace(count)), count, count * model.cost()["gmacs"] * 1e9)
 

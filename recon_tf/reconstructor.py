@@ -10,7 +10,6 @@ from data_prep.fourier import ifftc, rss
 from recon_tf.startup import import_tensorflow
 
 ZERO_FILLED, L1_WAVELET = "zero_filled", "l1_wavelet"
-_BATCH_SAMPLES = 4 * 256 * 256
 _ASYMMETRY = 0.01
 
 
@@ -51,6 +50,8 @@ class Reconstructor(abc.ABC):
     """Turns undersampled k-space into images. `folder` is where a trained model came from."""
 
     folder: Path | None = None
+    #: How many k-space samples one call of the model takes, unless a single slice has more.
+    batch_samples = 4 * 256 * 256
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
@@ -69,7 +70,7 @@ class Reconstructor(abc.ABC):
         """
         kspace, mask = _checked(kspace, mask)
         images = np.empty((len(kspace), *mask.shape), np.float32)
-        step = max(1, _BATCH_SAMPLES // kspace[0].size)
+        step = max(1, self.batch_samples // kspace[0].size)
         for start in range(0, len(kspace), step):
             batch = np.where(mask, kspace[start : start + step], 0).astype(np.complex64)
             if not np.isfinite(batch).all():

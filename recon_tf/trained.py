@@ -14,6 +14,7 @@ from recon_tf.reconstructor import Reconstructor, as_pairs, is_real_image, zero_
 from recon_tf.startup import import_tensorflow
 
 MOST_COILS = 12  # more are compressed to this many
+_MANY_WEIGHTS = 50_000_000  # reading them costs as much as several slices, so such a network takes more slices a call
 
 
 class Trained(Reconstructor):
@@ -24,6 +25,7 @@ class Trained(Reconstructor):
 
         self.network, self.record = network, record
         self.server = serving.Server(network, record["input_peak"], fixed)
+        self.batch_samples *= 4 if network.count_params() > _MANY_WEIGHTS else 1
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -14,7 +15,7 @@ from recon_tf.reconstructor import Reconstructor, zero_filled
 
 MEASURED, SIMULATED = "measured", "simulated from magnitude images"
 USUAL_MASK = MaskSource("gauss1d", 30)  # for trying a model that serves every mask
-_BATCH = 8
+_BATCH_SAMPLES = 16 * 256 * 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +48,8 @@ def make_case(slices: SliceSet, index: int, masks: MaskSource, noise_db: float |
 
 def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     """Short runs of cases that share a mask and a shape."""
-    for _, run in itertools.groupby(cases, lambda case: (case.kspace.shape, case.mask.tobytes())):
-        while batch := list(itertools.islice(run, _BATCH)):
+    for (shape, _), run in itertools.groupby(cases, lambda case: (case.kspace.shape, case.mask.tobytes())):
+        while batch := list(itertools.islice(run, max(1, _BATCH_SAMPLES // math.prod(shape)))):
             yield batch
 
 
