@@ -31,6 +31,7 @@ def main(flags: dict) -> None:
     if (options.int8 and options.format != "openvino") or (options.data_dir and not options.int8):
         raise InputError("--int8 goes with --format openvino, and --data_dir with --int8")
     model = load_trained(options.model)
+    log.info("Exporting and checking; ONNX and OpenVINO can take a minute or two.")
     if options.int8:
         from data_prep.dataset import open_dataset
         from recon_tf.quantizing import export_int8
