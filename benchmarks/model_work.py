@@ -11,11 +11,10 @@ import numpy as np
 from benchmarks import bart
 from data_prep.dataset import open_dataset
 from data_prep.fourier import fftc
-from data_prep.mask_source import MaskSource
 from recon_tf import exporting, quantizing, registry, trained
+from recon_tf.evaluation.cases import USUAL_MASK
 from recon_tf.training.settings import Settings
 
-MASKS = MaskSource("gauss1d", 30)
 _SLICES, _BATCH = 4, 2
 
 
@@ -31,7 +30,7 @@ class Work:
 
 
 def _kspace(count: int = _SLICES) -> tuple[np.ndarray, np.ndarray]:
-    slices, mask = open_dataset(None, ("val",)).splits["val"], MASKS.for_shape((256, 256))
+    slices, mask = open_dataset(None, ("val",)).splits["val"], USUAL_MASK.for_shape((256, 256))
     return np.stack([fftc(slices[n])[None] for n in range(count)]) * mask, mask
 
 
@@ -58,7 +57,7 @@ def _learner(name: str, **flags: Any) -> Any:
 
     flags = {"batch_size": _BATCH, "strip_rows": 0, "perceptual_weight": 0} | flags
     settings, slices = Settings(**{**registry.get_recipe(name).defaults, **flags}), open_dataset(None).splits["train"]
-    return stepper.make_learner(_record(name), settings, slices, MASKS, cluster.join("auto"))
+    return stepper.make_learner(_record(name), settings, slices, USUAL_MASK, cluster.join("auto"))
 
 
 def training(name: str, _: Path, **flags: Any) -> Work:
@@ -73,13 +72,13 @@ def training(name: str, _: Path, **flags: Any) -> Work:
     phase, draw, count = learner.phase(0), learner.draw, learner.settings.batch_size
     learner.phase = lambda _: phase
     learner.draw = draw if learner.fixed_shapes else lambda _, numbers: draw(0, numbers)
+    first = draw(0, range(count))
     graph = tf.function(lambda batch: learner.step(batch, phase), autograph=False).get_concrete_function(
-        {key: tf.TensorSpec(array.shape) for key, array in draw(0, range(count)).items()}
+        {key: tf.TensorSpec(array.shape) for key, array in first.items()}
     )
     steps = stepper.steps(learner, cluster.join("auto"))
-    pixels = np.prod(learner.patch_shape() if learner.fixed_shapes else draw(0, range(count))["reference"].shape)
-    slices = pixels / 256**2 * (count if learner.fixed_shapes else 1)
-    return Work(functools.partial(next, steps), slices, cost.graph_macs(graph))
+    pixels = count * np.prod(learner.patch_shape()) if learner.fixed_shapes else first["reference"].size
+    return Work(functools.partial(next, steps), pixels / 256**2, cost.graph_macs(graph))
 
 
 def feeding(name: str, _: Path) -> Work:

@@ -111,11 +111,13 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_weights(sara_run,
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, people, dataset, tmp_path, precision):
-    flags = helpers.TINY | {"model": "sara_gan", "data_dir": people, "run_dir": tmp_path, "max_steps": 1}
-    flags |= {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0.0}
-    (row,) = history(job.fit(flags, helpers.MASK, dataset))
+def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, fit, tmp_path, precision):
+    flags = {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0.0}
+    (row,) = history(fit("sara_gan", tmp_path, max_steps=1, **flags))
     assert all(0 < float(row[name]) < np.inf for name in ("pixel", "frequency", "perceptual", "adversarial"))
+    assert float(row["val_nmse"]) == pytest.approx(
+        checkpoint.load_notes(sara_run / checkpoint.BEST)["val_nmse"], rel=0.01
+    )
     before, after = (helpers.stored(folder / checkpoint.BEST) for folder in (sara_run, tmp_path))
     learned = [name for name in before if name.endswith(("kernel", "bias", "gamma", "beta", "gain"))]
     assert len(learned) > 20
