@@ -1,0 +1,89 @@
+"""What the cascades learn from, on any Keras backend: their batches, validation cases, loss and optimiser."""
+
+import collections
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+from keras import ops
+
+from data_prep.fourier import fftc
+from data_prep.mask_source import MaskSource
+from data_prep.slice_set import SliceSet
+from recon_tf.cascade import examples, simulator
+from recon_tf.evaluation.cases import Case, make_case
+from recon_tf.physics import Tensor
+from recon_tf.reconstructor import zero_filled
+from recon_tf.training.drawing import stack
+from recon_tf.training.settings import Settings
+
+_VALIDATION_MASKS = (
+    MaskSource("gauss1d", 30),
+    MaskSource("gauss2d", 20),
+    MaskSource("equispaced", 25),
+    MaskSource("radial", 10),
+)
+_ERROR_FLOOR = 5e-6  # errors below about -53 dB of the peak stop mattering
+
+
+def make_optimizer(learning_rate: float) -> keras.Optimizer:
+    """Muon for the hidden kernels, and Adam for the output kernels and the scalars."""
+    return keras.optimizers.Muon(
+        learning_rate, weight_decay=0.03, adam_weight_decay=None, exclude_layers=["/out/"], momentum=0.9
+    )
+
+
+def log_error(images: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
+    """The loss: the logarithm of each image's squared error, like PSNR."""
+    error = ops.mean(ops.square(images - batch["reference"]), axis=(1, 2, 3))
+    return ops.sum(batch["share"] * ops.log(error + _ERROR_FLOOR))
+
+
+class Task:
+    """Random masks on simulated or measured k-space. If `real`, images get no phase, coils or noise."""
+
+    def __init__(self, settings: Settings, slices: SliceSet, masks: MaskSource, real: bool) -> None:
+        self.settings, self.slices, self.masks, self.real = settings, slices, masks, real
+        self.rows = settings.rows(slices.size)
+        # A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned.
+        counts = collections.Counter(entry.name for entry, _ in slices.index)
+        self._chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
+        shapes = [tuple(entry.shape) if entry.measured and not slices.magnitudes else () for entry, _ in slices.index]
+        self._groups = np.array(
+            [sorted(set(shapes)).index(shape) for shape in shapes] if any(shapes) else [0] * len(shapes)
+        )
+
+    def _pick(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Slices of one shape."""
+        group = self._groups[rng.choice(len(self._chances), p=self._chances / self._chances.sum())]
+        chances = self._chances * (self._groups == group)
+        return rng.choice(len(chances), count, p=chances / chances.sum())
+
+    def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
+        """`kspace`, `(slice, coil, row, column, 2)`; a `mask`, `(slice, 1, row, column)`; and `reference` images.
+
+        A whole slice fills as many of the batch's places as it has strips, which its `share` of the loss reflects.
+        """
+        shared = np.random.default_rng([self.settings.seed, 2, step])
+        layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, self.real)
+        picked, drawn = self._pick(shared, self.settings.batch_size), []
+        span = 1 if layout.patch else self.slices.size // self.rows
+        places = collections.Counter(number - number % span for number in numbers)
+        for number in places:
+            one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
+            if one.ndim == 3:
+                drawn.append(examples.from_kspace(one, layout, self.masks, rng))
+            else:
+                drawn.append(examples.from_image(one, layout, self.masks, rng, self.real, self.settings.augment))
+        return stack(drawn) | {"share": np.array(list(places.values()), np.float32) / len(numbers)}
+
+    def validation_case(self, slices: SliceSet, index: int) -> Case:
+        """Four kinds of mask, unless the run has its own. Images get the simulator's phase, coils and noise."""
+        turn = index % len(_VALIDATION_MASKS)
+        case = make_case(slices, index, self.masks or _VALIDATION_MASKS[turn])
+        if self.real or slices.index[index][0].measured:
+            return case
+        rng, peak = np.random.default_rng(index), case.reference.max()
+        kspace = fftc(simulator.coil_images(case.reference / peak, (slice(None),) * 2, (1, 1, 8, 4)[turn], rng))
+        kspace += simulator.receiver_noise(kspace.shape, rng)
+        return Case(kspace, case.mask, zero_filled(kspace) if len(kspace) == 1 else case.reference / peak)
