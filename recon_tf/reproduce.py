@@ -12,7 +12,7 @@ from data_prep.command import option
 from data_prep.errors import InputError
 from data_prep.readers import ReadOptions
 from data_prep.slicing import Slicing
-from recon_tf import registry, reproduction
+from recon_tf import checkpoint, registry, reproduction
 from recon_tf.reconstructor import ZERO_FILLED
 from recon_tf.training.settings import Settings
 
@@ -67,7 +67,7 @@ def _list_runs(runs: dict[reproduction.Cell, dict], options: Options) -> None:
 def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     """Reproduces one paper."""
     from data_prep.dataset import open_dataset
-    from recon_tf.evaluation import tables
+    from recon_tf.evaluation import scoring, tables
     from recon_tf.training import job
 
     options = Options(**flags)
@@ -85,7 +85,8 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
         job.fit(settings, cell.masks(options.mask_file), dataset)
     if not job.is_chief(training):
         return
-    test, rows = dataset.splits["test"].as_magnitudes().spread(options.max_slices), []
+    seen = {cell.run_name: checkpoint.read_record(folder / cell.run_name)["seen_scans"] for cell in runs}
+    test, rows = scoring.unseen(dataset.splits["test"].as_magnitudes(), seen).spread(options.max_slices), []
     for name in dict.fromkeys(cell.test_name for cell in cells):
         shared = [cell for cell in cells if cell.test_name == name]
         masks, report = shared[0].masks(options.mask_file), options.output_dir / "reports" / name

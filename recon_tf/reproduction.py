@@ -81,7 +81,7 @@ def score_test(
     made_from = {
         name: checkpoint.load_notes(run / checkpoint.BEST) for name, run in sources.items() if isinstance(run, Path)
     }
-    made_from["slices"] = {"count": len(slices)}
+    made_from["slices"] = {"count": len(slices), "scans": sorted({entry.digest for entry in slices.entries})}
     stored = folder / report.SUMMARY
     if not stored.exists() or json.loads(stored.read_text(encoding="utf-8")).get("made_from") != made_from:
         collectors = [fid.Fid(inception)] if any(cell.fid for cell in cells) else []

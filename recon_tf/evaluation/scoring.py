@@ -56,14 +56,14 @@ class Results:
         return [row[column] for row in self.rows if row["model"] == model]
 
 
-def unseen(slices: SliceSet, seen_scans: Mapping[str, Collection[str]]) -> SliceSet:
+def unseen(slices: SliceSet, seen_scans: Mapping[str, Collection[str]], quiet: bool = False) -> SliceSet:
     """Leaves out everyone who has a scan that a model learned from, given the digests of each model's scans."""
     people = {name: {e.person for e in slices.entries if e.digest in seen} for name, seen in seen_scans.items()}
     models, known = " or ".join(name for name in people if people[name]), set().union(*people.values())
     kept = [entry for entry in slices.entries if entry.person not in known]
     if not kept:
         raise InputError(f"all of the test people were used to train or validate {models}; test on other people")
-    if known:
+    if known and not quiet:
         log.warning("Left out of the test, as used to train or validate %s: %s.", models, ", ".join(sorted(known)))
     return SliceSet(slices.file, kept, slices.size, slices.magnitudes)
 

@@ -90,7 +90,7 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     if settings.init_from:  # whoever the first weights learned from can never be a test person of this run either
         start = folder if (folder / checkpoint.STATE).exists() else checkpoint.find_model(settings.init_from)
         record["seen_scans"] = sorted({*record["seen_scans"], *checkpoint.read_record(start)["seen_scans"]})
-        scoring.unseen(splits["test"], {settings.init_from: record["seen_scans"]})
+        scoring.unseen(splits["test"], {settings.init_from: record["seen_scans"]}, quiet=True)  # refuses early
     _run(settings, masks, splits, folder, record)
     return folder
 

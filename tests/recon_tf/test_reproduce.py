@@ -1,9 +1,11 @@
 import csv
+import shutil
 
 import pytest
 
 from data_prep import InputError
-from recon_tf import reproduction
+from data_prep.dataset import open_dataset
+from recon_tf import checkpoint, reproduction
 from tests import helpers
 
 COMMAND = "recon_tf.reproduce"
@@ -59,3 +61,17 @@ def test_vigu_lists_its_runs_fills_fid_and_skips_finished_work(heads, tmp_path):
         ("zero_filled", "319.45", True),
         ("npidd_gan", "82.86", True),
     ]
+
+
+def test_people_whom_the_first_weights_learned_from_are_not_scored(people, sara_run, tmp_path):
+    data = tmp_path / "scans"
+    for seed, split in enumerate(("train", "val", "test"), 10):
+        helpers.write_volume(data / split / f"new{seed}.nii", helpers.head(seed))
+    seen = checkpoint.read_record(sara_run)["seen_scans"]
+    known = next(e for e in open_dataset(people, ("test",)).splits["test"].entries if e.digest in seen)
+    shutil.copy(people / f"{known.name}.nii.gz", data / "test")
+    flags = ["--paper=sara_gan", "--data_dir", data, "--output_dir", tmp_path, "--models=sara_gan", "--plane=axial"]
+    flags += ["--masks=gauss1d_30", *helpers.TINY_FLAGS, "--max_steps=1", "--adversarial_weight=0"]
+    assert helpers.call(COMMAND, *flags, "--init_from", sara_run).count("Left out of the test") == 1
+    rows = csv.DictReader((tmp_path / "reports/gauss1d_30/slices.csv").read_text().splitlines())
+    assert {row["scan"] for row in rows} == {"new12"}
