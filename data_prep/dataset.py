@@ -74,11 +74,22 @@ def _digest(scan: ImageScan | KspaceScan) -> str:
     return hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()[:16]
 
 
+def _references(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
+    """The scans at `path`, less phase maps and lone real or imaginary parts, which are not images to recover."""
+    kept: list[ImageScan | KspaceScan] = []
+    for scan in readers.read_scans(path, options):
+        if isinstance(scan, ImageScan) and scan.component:
+            log.warning("%s: left out its %s images, which are not magnitudes", path, scan.component)
+        else:
+            kept.append(scan)
+    return kept
+
+
 def _cut(
     path: Path, root: Path, file: IO[bytes], slicing: Slicing, options: ReadOptions, training: bool
 ) -> list[Entry]:
-    entries = []
-    for scan in readers.read_scans(path, options):
+    entries, scans = [], _references(path, options)
+    for scan in scans:
         relative = path.relative_to(root) if path != root else Path(path.name)
         name = relative.with_name(readers.scan_stem(path)).as_posix()
         person = splits.bids_subject(relative) or scan.person or splits.person_from_name(name)
@@ -95,7 +106,7 @@ def _cut(
             positions, slices = _measured_slices(scan, path, slicing)
             entry = Entry(name, person, digest, STORED, positions, [*scan.kspace.shape[1:]], [*scan.image_shape])
             entries += [_store(slices, file, entry)] if positions else []
-    if not entries:
+    if scans and not entries:
         log.warning("%s holds only empty slices and is left out", path)
     return entries
 
@@ -121,7 +132,9 @@ def _cut_folder(
         tracked = track(paths, f"Reading {source.name}")
         entries = [entry for path in tracked for entry in _cut(path, source, file, slicing, options, training)]
         if not entries:
-            raise InputError(f"{source} holds no {'slices with signal' if paths else 'scans in a known format'}")
+            raise InputError(
+                f"{source} holds no {'magnitude slices with signal' if paths else 'scans in a known format'}"
+            )
         return entries
 
     named = splits.split_folders(folder)

@@ -41,9 +41,13 @@ class Scan:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ImageScan(Scan):
-    """Finite float32 or complex64 `images`, `(slice, row, column)`, in the file's units."""
+    """Finite float32 or complex64 `images`, `(slice, row, column)`, in the file's units.
+
+    `component` is "phase", "real" or "imaginary" if the file says that they are only that part of a complex image.
+    """
 
     images: np.ndarray
+    component: str = ""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

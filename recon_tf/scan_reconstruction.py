@@ -130,7 +130,8 @@ class ScanReconstructor:
             raise InputError("the scan holds only zeros")
         for caveat in model.caveats(probe.mask, not real):
             log.warning("Note: %s %s.", name, caveat)
-        log.info("%s: %d slices, %.1f%% sampled, k-space %s.", name, count, 100 * probe.mask.mean(), origin)
+        slices = f"{count} slices" if count > 1 else "1 slice"
+        log.info("%s: %s, %.1f%% sampled, k-space %s.", name, slices, 100 * probe.mask.mean(), origin)
         log.info(
             "On the brightest slice, its estimate departs from the measured samples by %.2f%%.",
             100 * departure(model, probe),

@@ -39,7 +39,7 @@ def read(path: Path, files: list[Path]) -> list[ImageScan]:
             raise Refusal("holds DICOM, but no greyscale image")
         for label, stack in zip(_labels(stacks), stacks, strict=True):
             try:
-                scans.append(dataclasses.replace(_scan(stack), label=label))
+                scans.append(dataclasses.replace(_scan(stack), label=label, component=stack[0].component))
             except Refusal as refusal:
                 refusals.append(f"{label}: {refusal}" if label else str(refusal))
     if not scans:

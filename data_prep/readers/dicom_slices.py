@@ -13,7 +13,7 @@ import pydicom
 import pydicom.pixels
 from pydicom import uid
 
-from data_prep.readers import checks
+from data_prep.readers import checks, components
 from data_prep.readers.checks import Refusal
 
 # The functional groups in which enhanced files keep what classic files have at the top level.
@@ -27,7 +27,6 @@ GROUPS = {
     "ComplexImageComponent": "MRImageFrameTypeSequence",
     "TemporalPositionIndex": "FrameContentSequence",
 }
-COMPONENTS = {"P": "phase", "PHASE": "phase", "R": "real", "REAL": "real", "I": "imaginary", "IMAGINARY": "imaginary"}
 IMAGE_CLASSES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 # GDCM, which pydicom would try first, prints to the terminal when a stream is damaged.
 DECODERS = {uid.RLELossless: "pydicom", uid.JPEG2000: "pillow", uid.JPEG2000Lossless: "pillow"}
@@ -64,7 +63,7 @@ class DicomSlice:
     def component(self) -> str:
         """Which part of the complex image this is: "phase", "real", "imaginary", or "" for the magnitude."""
         words = [self.get("ComplexImageComponent"), *np.atleast_1d(self.header.get("ImageType", ""))[2:]]
-        return next((COMPONENTS[word] for word in words if word in COMPONENTS), "")
+        return components.of_words(words)
 
 
 @contextlib.contextmanager

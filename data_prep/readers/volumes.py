@@ -11,7 +11,7 @@ import nibabel
 import numpy as np
 from nibabel import orientations
 
-from data_prep.readers import checks, finding
+from data_prep.readers import checks, components, finding
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, placeholder_affine
@@ -41,7 +41,7 @@ class VolumeSource:
 
 
 def read(path: Path, options: ReadOptions) -> list[ImageScan]:
-    """Reads a volume as upright slices across its thick axis, or else its last."""
+    """Reads a volume as upright slices across its thick axis, or else its last. Each component is a scan."""
     image = _load(path)
     if not isinstance(image, nibabel.spatialimages.SpatialImage) or len(image.shape) < 2:
         raise Refusal("holds a surface or a table, not an image volume")
@@ -68,14 +68,21 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan]:
     volumes = np.moveaxis(orientations.apply_orientation(volumes, layout), -1, 0)
     frames, slices, rows, columns = volumes.shape
     checks.check_stack(frames * slices, 1, rows, columns)
-    scan = ImageScan(
-        images=checks.finite(volumes).reshape(-1, rows, columns),
-        affine=affine,
-        placed=placed,
-        frames=frames,
-        source=VolumeSource(shape, layout, image.affine, header),
-    )
-    return [scan]
+    parts, scans = np.array(components.of_frames(path, image, frames)), []
+    for part in np.unique(parts).tolist():
+        whole = bool((parts == part).all())
+        kept = volumes if whole else volumes[parts == part]
+        scan = ImageScan(
+            images=checks.finite(kept).reshape(-1, rows, columns),
+            affine=affine,
+            placed=placed,
+            frames=len(kept),
+            label="" if whole else part or "magnitude",
+            component=part,
+            source=VolumeSource(shape if whole else (*grid, len(kept)), layout, image.affine, header),
+        )
+        scans.append(scan)
+    return scans
 
 
 def _load(path: Path) -> Any:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.distribute.cluster_resolver import slurm_cluster_resolver as slurm
 
 from data_prep.errors import InputError
 
@@ -63,6 +62,9 @@ def _configured_workers() -> int:
 
 def _slurm_cluster() -> tf.distribute.cluster_resolver.ClusterResolver:
     """The tasks of this job step. TensorFlow's own resolver needs GPUs, and sorts node10 before node9."""
+    # Not public, so it is imported only where Slurm needs it.
+    from tensorflow.python.distribute.cluster_resolver import slurm_cluster_resolver as slurm
+
     hosts = slurm.expand_hostlist(os.environ["SLURM_STEP_NODELIST"])
     counts = slurm.expand_tasks_per_node(os.environ["SLURM_STEP_TASKS_PER_NODE"])
     first_port = 20_000 + int(os.environ["SLURM_JOB_ID"]) % 700 * 16  # so that two jobs can share a node
