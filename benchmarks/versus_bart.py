@@ -1,6 +1,8 @@
 """The shipped cascades against BART, whose setting for each test is chosen on the val split."""
 
+import collections
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,7 +18,7 @@ from data_prep.dataset import open_dataset
 from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.mask_source import read_mask
 from recon_tf.evaluation import figures, metrics, tables
-from recon_tf.evaluation.cases import Case
+from recon_tf.evaluation.cases import USUAL_MASK, Case
 
 log = logging.getLogger(__name__)
 MASKS = {f"gauss{n}d {rate}": f"GaussianDistribution{n}DMask_{rate}.mat" for n in (1, 2) for rate in (10, 20, 30)}
@@ -34,7 +36,9 @@ class Options:
 
     data: Path = option("The folder that holds brain/, contrasts/, kspace/ and masks/.")
     output: Path = option("A folder for the table and the pictures.")
-    tests: str = option("Which tests, separated by commas.", "magnitude,one_coil,eight_coils,withheld")
+    tests: str = option(
+        "Which tests, separated by commas; also by_scan and usual_mask.", "magnitude,one_coil,eight_coils,withheld"
+    )
     cascade: str = option("The complex model.", "cascade")
     cascade_magnitude: str = option("The real-valued model.", "cascade_magnitude")
     split: str = option("The split of brain/ to score; use val while developing.", "test")
@@ -42,9 +46,13 @@ class Options:
     tuning_slices: int = option("Slices of val that choose BART's setting.", 4)
 
 
-def _images(folder: Path, split: str, count: int) -> list[np.ndarray]:
+def _named_images(folder: Path, split: str, count: int) -> list[tuple[str, np.ndarray]]:
     slices = open_dataset(folder, (split,)).splits[split].spread(count)
-    return [slices[n] / slices[n].max() for n in range(len(slices))]
+    return [(entry.name, slices[n] / slices[n].max()) for n, (entry, _) in enumerate(slices.index)]
+
+
+def _images(folder: Path, split: str, count: int) -> list[np.ndarray]:
+    return [image for _, image in _named_images(folder, split, count)]
 
 
 def _scanned(image: np.ndarray, maps: np.ndarray, noise: float, seed: int) -> np.ndarray:
@@ -77,18 +85,38 @@ def _compare(model: recon_tf.Reconstructor, tuning: Sequence[Case], scored: Sequ
     return {name: f"{value:.2f}" for name, value in scores.items()} | {"BART's setting": setting}
 
 
+def _real_valued(options: Options, groups: dict[str, list[np.ndarray]], masks: dict[str, np.ndarray]) -> Iterator[Row]:
+    """Each group of images under each mask, against `pics -c`."""
+    model = recon_tf.load(options.cascade_magnitude)
+    tuning = _images(options.data / "brain", "val", options.tuning_slices)
+    for (group, scored), (name, mask) in itertools.product(groups.items(), masks.items()):
+        cases = ([Case(fftc(image)[None], mask, image) for image in images] for images in (tuning, scored))
+        yield {"test": f"{group}, {name}", "k-space": "simulated"} | _compare(model, *cases, prefix="-c ")
+
+
+def _mask_files(options: Options, kind: str = "") -> dict[str, np.ndarray]:
+    return {name: read_mask(options.data / "masks" / file) for name, file in MASKS.items() if name.startswith(kind)}
+
+
 def magnitude(options: Options) -> Iterator[Row]:
-    """Real-valued images with the papers' masks, against `pics -c`."""
-    model, tuning = (
-        recon_tf.load(options.cascade_magnitude),
-        _images(options.data / "brain", "val", options.tuning_slices),
-    )
-    for folder, split in (("brain", options.split), ("contrasts", "test"))[: 2 if options.split == "test" else 1]:
-        scored = _images(options.data / folder, split, options.slices)
-        for name, file in MASKS.items():
-            mask = read_mask(options.data / "masks" / file)
-            cases = ([Case(fftc(image)[None], mask, image) for image in images] for images in (tuning, scored))
-            yield {"test": f"{folder}/{split}, {name}", "k-space": "simulated"} | _compare(model, *cases, prefix="-c ")
+    """Real-valued images with the papers' masks."""
+    folders = ("brain", "contrasts") if options.split == "test" else ("brain",)
+    groups = {f"{it}/{options.split}": _images(options.data / it, options.split, options.slices) for it in folders}
+    return _real_valued(options, groups, _mask_files(options))
+
+
+def by_scan(options: Options) -> Iterator[Row]:
+    """The gauss2d rows of contrasts/test, for each scan by itself."""
+    groups = collections.defaultdict(list)
+    for name, image in _named_images(options.data / "contrasts", "test", options.slices):
+        groups[name].append(image)
+    return _real_valued(options, groups, _mask_files(options, "gauss2d"))
+
+
+def usual_mask(options: Options) -> Iterator[Row]:
+    """Real-valued images with our own gauss1d 30 mask, which the papers' models are trained for."""
+    groups = {f"brain/{options.split}": _images(options.data / "brain", options.split, options.slices)}
+    return _real_valued(options, groups, {str(USUAL_MASK): USUAL_MASK.for_shape((256, 256))})
 
 
 def one_coil(options: Options) -> Iterator[Row]:
@@ -159,7 +187,7 @@ def withheld(options: Options) -> Iterator[Row]:
 def main(flags: dict) -> None:
     """Runs the tests and writes their table."""
     options, rows = Options(**flags), []
-    known = {test.__name__: test for test in (magnitude, one_coil, eight_coils, withheld)}
+    known = {test.__name__: test for test in (magnitude, by_scan, usual_mask, one_coil, eight_coils, withheld)}
     for name in options.tests.split(","):
         for row in known[name](options):
             rows.append(row)

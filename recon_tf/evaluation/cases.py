@@ -15,7 +15,7 @@ from recon_tf.reconstructor import Reconstructor, zero_filled
 
 MEASURED, SIMULATED = "measured", "simulated from magnitude images"
 USUAL_MASK = MaskSource("gauss1d", 30)  # for trying a model that serves every mask
-_BATCH_SAMPLES = 16 * 256 * 256
+_BATCH_SAMPLES = 16 * 256 * 256  # held in memory at once; a model divides them into calls of its own size
 
 
 @dataclasses.dataclass(frozen=True)
