@@ -6,7 +6,7 @@ from skimage.metrics import structural_similarity
 DEFINITIONS = {
     "psnr": "dB; the peak is the reference slice's maximum",
     "ssim": "7x7 uniform window; the range is the reference slice's maximum",
-    "ssim_paper": "the same with twice that range, as both papers' code has it",
+    "ssim_paper": "the same with twice that range, as both papers' lineage has it",
     "nmse": "squared error over the reference's squared norm",
     "nmse_paper": "the root of nmse, as SARA-GAN's lineage has it",
 }

@@ -114,6 +114,7 @@ def write(results: Results, folder: Path) -> None:
     """Writes every file of an evaluation into `folder`; `summary.json` comes last."""
     summary = summarize(results)
     scores = _score_table(summary)
+    for_print = [{_HEADINGS[key]: cell for key, cell in row.items()} for row in scores]
     pictures = {
         f"{caption}: {solved.label}": figures.comparison(solved.case.reference, solved.case.mask, solved.images)
         for caption, solved in results.pictures.items()
@@ -125,14 +126,14 @@ def write(results: Results, folder: Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = templates.get_template(REPORT).render(
         summary=summary,
-        tables={"Scores: mean ± s.d. over slices": scores, **_other_tables(summary)},
+        tables={"Scores: mean ± s.d. over slices": for_print, **_other_tables(summary)},
         columns=tables.columns,
+        headings=_HEADINGS,
         pictures={caption: base64.b64encode(png).decode() for caption, png in pictures.items()},
     )
     files.write_text(folder / REPORT, page)
     files.write_bytes(folder / PICTURE, next(iter(pictures.values())))
     files.write_text(folder / SLICES, tables.as_csv(results.rows))
-    for_print = [{_HEADINGS[key]: cell for key, cell in row.items()} for row in scores]
     for suffix, render in tables.FORMATS.items():
         files.write_text(folder / (TABLE + suffix), render(scores if suffix == ".csv" else for_print))
     files.write_json(folder / SUMMARY, summary)
