@@ -52,7 +52,7 @@ RECIPES = {
         learner=npidd.NpiddLearner,
         config={"widths": [68, 136, 272, 544, 848]},
         tiny={"widths": [4, 4, 4, 4, 8]},
-        defaults=_PAPER | {"epochs": 30, "learning_rate": 1e-3},
+        defaults=_PAPER | {"epochs": 30, "learning_rate": 1e-4},  # at 1e-3, the shortcuts diverge
         quick=_QUICK | {"strip_rows": 32},
         input_peak=_INPUT_PEAK,
     ),
