@@ -38,11 +38,6 @@ class Dataset:
         content = {name: [entry.digest for entry in split.entries] for name, split in self.splits.items()}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
-    @property
-    def seen(self) -> set[str]:
-        """The digests of the scans that a model learns from or is chosen on."""
-        return {entry.digest for name in ("train", "val") for entry in self.splits[name].entries}
-
 
 def _measured_slices(scan: KspaceScan, path: Path, slicing: Slicing) -> tuple[list[int], Iterator[np.ndarray]]:
     images = sampling.plain_reconstruction(scan)

@@ -16,7 +16,7 @@ from data_prep.errors import InputError
 
 FORMAT_VERSION = 1
 RECORD, BEST, STATE, HISTORY = "run.json", "best.safetensors", "state.safetensors", "history.csv"
-MASK, FLAGFILE = "mask.npy", "flags.txt"
+MASK = "mask.npy"
 PRETRAINED = Path(checkpoints.__file__).parent / "pretrained"
 _REQUIRED = ("format_version", "model", "network", "input_peak", "real_images", "mask")
 

@@ -10,6 +10,7 @@ from data_prep import command, files
 from data_prep.command import option
 from recon_tf import checkpoint
 from recon_tf.evaluation.report import SUMMARY
+from recon_tf.training.run_folder import FLAGFILE
 
 RECORDS = Path(__file__).parents[1] / "benchmarks" / "records"
 
@@ -32,9 +33,7 @@ def _portable(name: str, value: object) -> object:
 
 def read_flags(folder: Path) -> dict[str, str]:
     """The flags of a run or of its record."""
-    return dict(
-        line.removeprefix("--").split("=", 1) for line in (folder / checkpoint.FLAGFILE).read_text().splitlines()
-    )
+    return dict(line.removeprefix("--").split("=", 1) for line in (folder / FLAGFILE).read_text().splitlines())
 
 
 def _ship(run: Path, folder: Path) -> None:
@@ -54,7 +53,7 @@ def main(flags: dict) -> None:
     options = Options(**flags)
     run, record = options.run_dir, RECORDS / options.run_dir.name
     portable = {name: _portable(name, value) for name, value in read_flags(run).items()}
-    files.write_text(record / checkpoint.FLAGFILE, command.format_flags(portable))
+    files.write_text(record / FLAGFILE, command.format_flags(portable))
     for name in (checkpoint.HISTORY, SUMMARY):
         if (run / name).exists():
             shutil.copy(run / name, record)

@@ -11,7 +11,7 @@ from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns, make_mask
 from recon_tf.cascade import simulator
 from recon_tf.reconstructor import as_pairs, zero_filled
-from recon_tf.training.drawing import pick_window
+from recon_tf.training.learner import pick_window
 
 _SCANNER = "scanner"
 _LINE_KINDS = {"gauss1d": 0.6, "random": 0.1, "equispaced": 0.08, _SCANNER: 0.22}

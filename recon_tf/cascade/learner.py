@@ -1,40 +1,89 @@
-"""The cascades' task on the shared trainer."""
+"""How the cascades train."""
 
+import collections
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
+from data_prep.fourier import fftc
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.cascade import task
-from recon_tf.evaluation.cases import Case
-from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses
+from recon_tf.cascade import examples, simulator
+from recon_tf.evaluation.cases import Case, make_case
+from recon_tf.reconstructor import zero_filled
+from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
 from recon_tf.training.settings import Settings
+
+_VALIDATION_MASKS = (
+    MaskSource("gauss1d", 30),
+    MaskSource("gauss2d", 20),
+    MaskSource("equispaced", 25),
+    MaskSource("radial", 10),
+)
+_ERROR_FLOOR = 5e-6  # errors below about -53 dB of the peak stop mattering
 
 
 class CascadeLearner(Learner):
-    """Trains a cascade on its `task.Task`."""
+    """Random masks on simulated or measured k-space. The loss is the logarithm of the squared error, like PSNR."""
 
     fixed_shapes = False
 
     def __init__(self, network: keras.Model, settings: Settings, slices: SliceSet, masks: MaskSource) -> None:
         super().__init__(network, settings, slices, masks)
-        self.register(GENERATOR, network, task.make_optimizer(settings.learning_rate))
-        self._task = task.Task(settings, slices, masks, network.real)
+        optimizer = keras.optimizers.Muon(
+            settings.learning_rate, weight_decay=0.03, adam_weight_decay=None, exclude_layers=["/out/"], momentum=0.9
+        )
+        self.register(GENERATOR, network, optimizer)
+        # A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned.
+        counts = collections.Counter(entry.name for entry, _ in slices.index)
+        self._chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
+        shapes = [tuple(entry.shape) if entry.measured and not slices.magnitudes else () for entry, _ in slices.index]
+        self._groups = np.array(
+            [sorted(set(shapes)).index(shape) for shape in shapes] if any(shapes) else [0] * len(shapes)
+        )
+
+    def _pick(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Slices of one shape."""
+        group = self._groups[rng.choice(len(self._chances), p=self._chances / self._chances.sum())]
+        chances = self._chances * (self._groups == group)
+        return rng.choice(len(chances), count, p=chances / chances.sum())
 
     def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
-        """See `Task.draw`."""
-        return self._task.draw(step, numbers)
+        """`kspace`, `(slice, coil, row, column, 2)`; a `mask`, `(slice, 1, row, column)`; and `reference` images.
+
+        A whole slice fills as many of the batch's places as it has strips, which its `share` of the loss reflects.
+        """
+        shared, real = np.random.default_rng([self.settings.seed, 2, step]), self.network.real
+        layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, real)
+        picked, drawn = self._pick(shared, self.settings.batch_size), []
+        span = 1 if layout.patch else self.slices.size // self.rows
+        places = collections.Counter(number - number % span for number in numbers)
+        for number in places:
+            one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
+            if one.ndim == 3:
+                drawn.append(examples.from_kspace(one, layout, self.masks, rng))
+            else:
+                drawn.append(examples.from_image(one, layout, self.masks, rng, real, self.settings.augment))
+        return stack(drawn) | {"share": np.array(list(places.values()), np.float32) / len(numbers)}
 
     def validation_case(self, slices: SliceSet, index: int) -> Case:
-        """See `Task.validation_case`."""
-        return self._task.validation_case(slices, index)
+        """Four kinds of mask, unless the run has its own. Images get the simulator's phase, coils and noise."""
+        turn = index % len(_VALIDATION_MASKS)
+        case = make_case(slices, index, self.masks or _VALIDATION_MASKS[turn])
+        if self.network.real or slices.index[index][0].measured:
+            return case
+        rng, peak = np.random.default_rng(index), case.reference.max()
+        kspace = fftc(simulator.coil_images(case.reference / peak, (slice(None),) * 2, (1, 1, 8, 4)[turn], rng))
+        kspace += simulator.receiver_noise(kspace.shape, rng)
+        return Case(kspace, case.mask, zero_filled(kspace) if len(kspace) == 1 else case.reference / peak)
 
     def step(self, batch: Batch, phase: Any) -> Losses:
         """One update."""
         with tf.GradientTape() as tape:
-            loss = task.log_error(self.network(batch["kspace"], batch["mask"], training=True), batch)
+            error = self.network(batch["kspace"], batch["mask"], training=True) - batch["reference"]
+            loss = ops.sum(batch["share"] * ops.log(ops.mean(ops.square(error), axis=(1, 2, 3)) + _ERROR_FLOOR))
         self.update(GENERATOR, tape, loss)
         return {"log_error": loss}

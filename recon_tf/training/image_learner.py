@@ -13,8 +13,7 @@ from data_prep.slice_set import SliceSet
 from recon_tf.discriminator import cross_entropy
 from recon_tf.physics import Tensor
 from recon_tf.pretrained import Vgg16
-from recon_tf.training.drawing import pick_window, stack
-from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses
+from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, pick_window, stack
 from recon_tf.training.settings import Settings
 
 DISCRIMINATOR = "discriminator"

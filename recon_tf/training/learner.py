@@ -24,6 +24,15 @@ Losses = dict[str, Tensor]
 GENERATOR = "generator"
 
 
+def pick_window(weights: np.ndarray, length: int, rng: np.random.Generator) -> int:
+    """The start of a run of `length` positions, drawn mostly where `weights` (a profile of the signal) is large."""
+    if length >= len(weights):
+        return 0
+    chance = np.convolve(weights.astype(np.float64), np.ones(length), "valid")
+    chance += 0.05 * chance.max() + 1e-12
+    return int(rng.choice(len(chance), p=chance / chance.sum()))
+
+
 class Learner(abc.ABC):
     """Trains one model. Every random draw follows from the seed and the step, so the step is the data's position."""
 
@@ -39,7 +48,7 @@ class Learner(abc.ABC):
         self._peak_rates: dict[str, float] = {}
         self._gradient_sums: dict[str, list[tf.Variable]] = {}
         self._replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        self.rows = settings.rows(slices.size)
+        self.rows = min(settings.strip_rows or slices.size, slices.size)
         self.steps_per_epoch = math.ceil(len(slices) * slices.size / self.rows / settings.batch_size)
         self._order = functools.lru_cache(2)(self._shuffled)
 
@@ -137,3 +146,8 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def step(self, batch: Batch, phase: Any) -> Losses:
         """Calls `update` for each network that is `learning`, and returns the weighted losses by name."""
+
+
+def stack(examples: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Examples to a float32 batch."""
+    return {key: np.stack([example[key] for example in examples]).astype(np.float32) for key in examples[0]}

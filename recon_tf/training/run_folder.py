@@ -19,7 +19,7 @@ from recon_tf import checkpoint
 from recon_tf.registry import Recipe
 from recon_tf.training.settings import CHANGEABLE, Settings
 
-_LOCK = ".lock"
+FLAGFILE, _LOCK = "flags.txt", ".lock"
 
 
 def _plain(options: Any) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe:
         "settings": _plain(settings),
         "slicing": _plain(dataset.slicing),
         "data_fingerprint": dataset.fingerprint,
-        "seen_scans": sorted(dataset.seen),
+        "seen_scans": sorted({entry.digest for name in ("train", "val") for entry in dataset.splits[name].entries}),
         "versions": {name: importlib.metadata.version(name) for name in ("keras", "numpy")}
         | {"tensorflow": importlib.import_module("tensorflow").__version__},
     }
@@ -97,6 +97,6 @@ def claimed(folder: Path, record: dict[str, Any], masks: MaskSource) -> Iterator
             with files.staged(folder / checkpoint.MASK) as scratch:
                 np.save(scratch, masks.for_shape(tuple(record["mask"]["shape"])))
         files.write_text(
-            folder / checkpoint.FLAGFILE, command.format_flags(record["settings"] | _plain(masks) | record["slicing"])
+            folder / FLAGFILE, command.format_flags(record["settings"] | _plain(masks) | record["slicing"])
         )
         yield

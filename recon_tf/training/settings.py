@@ -13,12 +13,6 @@ CHANGEABLE = (
     *("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights"),
     *("strategy", "micro_batches", "recompute", "xla"),
 )
-_WARM_UP_STEPS, _DECAY_SHARE = 30, 0.6
-
-
-def decay_rate(step: int, progress: float) -> float:
-    """Warm-up, a plateau, then a straight line to zero over the last 60% of the schedule."""
-    return max(0.0, min(1.0, (step + 1) / _WARM_UP_STEPS, (1 - progress) / _DECAY_SHARE))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,7 +52,3 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_options(self)
-
-    def rows(self, size: int) -> int:
-        """The height of one example, when slices have `size` rows."""
-        return min(self.strip_rows or size, size)
