@@ -15,7 +15,7 @@ from data_prep import make_mask
 from data_prep.dataset import SAMPLE, open_dataset
 from data_prep.fourier import center_fit, fftc
 from recon_tf.cascade import simulator
-from recon_tf.exporting import FORMATS
+from recon_tf.deployment.formats import FORMATS
 
 # A child's peak memory starts from its parent's, so a small process stands between the benchmark and the command.
 _WATCH = """import resource, subprocess, sys

@@ -8,10 +8,11 @@ from pathlib import Path
 from data_prep import command
 from data_prep.command import option
 from data_prep.dataset import open_dataset
-from recon_tf import checkpoint, registry
+from recon_tf import registry
 from recon_tf.evaluation import report, scoring, tables
 from recon_tf.evaluation.cases import USUAL_MASK
-from recon_tf.reconstructor import ZERO_FILLED, load
+from recon_tf.methods.base import ZERO_FILLED, load
+from recon_tf.runs import checkpoint
 from recon_tf.training import job
 from scripts import keep_run
 

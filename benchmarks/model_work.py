@@ -11,8 +11,10 @@ import numpy as np
 from benchmarks import bart
 from data_prep.dataset import open_dataset
 from data_prep.fourier import fftc
-from recon_tf import exporting, quantizing, registry, trained
+from recon_tf import registry
+from recon_tf.deployment import formats, int8
 from recon_tf.evaluation.cases import USUAL_MASK
+from recon_tf.methods import trained
 from recon_tf.training.settings import Settings
 
 _SLICES, _BATCH = 4, 2
@@ -41,7 +43,7 @@ def _record(name: str) -> dict[str, Any]:
 
 def inference(name: str, _: Path) -> Work:
     """`reconstruct` with random weights, once its graph is made."""
-    from recon_tf import serving
+    from recon_tf.methods import serving
 
     network, rng = serving.build_network(_record(name)), np.random.default_rng(0)
     for variable in network.trainable_variables:  # TensorFlow would optimise weights that are all zero out of the graph
@@ -102,10 +104,10 @@ def exported(kind: str, name: str, folder: Path) -> Work:
     """A shipped model's export, run by that format's own runtime."""
     model = trained.load_trained(name)
     if kind == "int8":
-        quantizing.export_int8(model, open_dataset(None), folder / name)
+        int8.export_int8(model, open_dataset(None), folder / name)
     else:
-        exporting.export_model(model, folder / name, kind)
-    run = exporting.open_export(folder / name, "openvino" if kind == "int8" else kind)
+        formats.export_model(model, folder / name, kind)
+    run = formats.open_export(folder / name, "openvino" if kind == "int8" else kind)
     run = functools.partial(run, model.served_inputs(*_kspace()))
     return Work(run, _SLICES, _SLICES * model.cost()["gmacs"] * 1e9)
 
@@ -128,7 +130,7 @@ WORK: dict[str, Callable[[Path], Work]] = {
     "bart pics": bart_pics,
     **{
         f"{kind} {name}": functools.partial(exported, kind, name)
-        for kind in exporting.FORMATS
+        for kind in formats.FORMATS
         for name in ("cascade", "sara_gan_gauss1d_30")
     },
     "int8 sara_gan_gauss1d_30": functools.partial(exported, "int8", "sara_gan_gauss1d_30"),

@@ -10,10 +10,11 @@ from data_prep import command
 from data_prep.command import option
 from data_prep.dataset import open_dataset
 from data_prep.fourier import fftc
-from recon_tf import checkpoint, registry
+from recon_tf import registry
 from recon_tf.evaluation.metrics import psnr
-from recon_tf.reconstructor import zero_filled
-from recon_tf.trained import load_trained
+from recon_tf.methods.base import zero_filled
+from recon_tf.methods.trained import load_trained
+from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
 

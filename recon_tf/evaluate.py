@@ -11,8 +11,8 @@ from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
 from data_prep.slicing import Slicing
 from data_prep.splits import SPLITS
-from recon_tf import checkpoint
-from recon_tf.reconstructor import L1_WAVELET, ZERO_FILLED, load
+from recon_tf.methods.base import L1_WAVELET, ZERO_FILLED, load
+from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
 

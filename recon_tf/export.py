@@ -7,8 +7,8 @@ from pathlib import Path
 from data_prep import command, files
 from data_prep.command import option
 from data_prep.errors import InputError
-from recon_tf.exporting import FORMATS, export_model
-from recon_tf.trained import load_trained
+from recon_tf.deployment.formats import FORMATS, export_model
+from recon_tf.methods.trained import load_trained
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def main(flags: dict) -> None:
     log.info("Exporting and checking; ONNX and OpenVINO can take a minute or two.")
     if options.int8:
         from data_prep.dataset import open_dataset
-        from recon_tf.quantizing import export_int8
+        from recon_tf.deployment.int8 import export_int8
 
         slicing = {name: model.record["slicing"][name] for name in ("plane", "size")}
         export_int8(model, open_dataset(options.data_dir, ("train", "val"), slicing), options.output)

@@ -11,8 +11,8 @@ from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
 from data_prep.slicing import PLANES
-from recon_tf import checkpoint
-from recon_tf.reconstructor import L1_WAVELET, ZERO_FILLED
+from recon_tf.methods.base import L1_WAVELET, ZERO_FILLED
+from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
 _FORMATS = ("nii.gz", "nii", "dcm", "h5", "cfl", "npy", "png")
@@ -34,7 +34,7 @@ class Job:
     """Reconstructs scans into files, with the model loaded once."""
 
     def __init__(self, options: Options, masks: MaskSource, reading: ReadOptions, sources: list[Path]) -> None:
-        from recon_tf.scan_reconstruction import ScanReconstructor
+        from recon_tf.inference.scan import ScanReconstructor
 
         self.options, self.reading = options, reading
         self._reconstruct = ScanReconstructor(options.model, masks, options.plane)

@@ -12,8 +12,10 @@ from data_prep.command import option
 from data_prep.errors import InputError
 from data_prep.readers import ReadOptions
 from data_prep.slicing import Slicing
-from recon_tf import checkpoint, registry, reproduction
-from recon_tf.reconstructor import ZERO_FILLED
+from recon_tf import registry
+from recon_tf.evaluation import published
+from recon_tf.methods.base import ZERO_FILLED
+from recon_tf.runs import checkpoint
 from recon_tf.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -23,7 +25,7 @@ log = logging.getLogger(__name__)
 class Options:
     """Which cells, and where they go."""
 
-    paper: str = option("The paper.", choices=tuple(reproduction.PROTOCOLS))
+    paper: str = option("The paper.", choices=tuple(published.PROTOCOLS))
     output_dir: Path = option("Where the slices, runs, reports and table go.")
     models: str | None = option("Only these models, separated by commas.", None)
     masks: str | None = option("Only these masks, such as gauss1d_30,gauss2d_10.", None)
@@ -42,7 +44,7 @@ def _prepared(options: Options, source: Path | None, slicing: dict, reading: dic
     folder, note = options.output_dir / "data", options.output_dir / "data_source.txt"
     origin = str(source.resolve()) if source else "the embedded sample"
     if not (folder / dataset.INDEX_NAME).exists():
-        protocol = reproduction.PROTOCOLS[options.paper] if source else {}
+        protocol = published.PROTOCOLS[options.paper] if source else {}
         dataset.prepare_dataset(source or dataset.SAMPLE, folder, Slicing(**protocol | slicing), ReadOptions(**reading))
     if not note.exists():
         files.write_text(note, origin)
@@ -51,7 +53,7 @@ def _prepared(options: Options, source: Path | None, slicing: dict, reading: dic
     return folder
 
 
-def _list_runs(runs: dict[reproduction.Cell, dict], options: Options) -> None:
+def _list_runs(runs: dict[published.Cell, dict], options: Options) -> None:
     lines = []
     for cell, flags in runs.items():
         flagfile = (options.output_dir / "flagfiles" / f"{cell.run_name}.txt").resolve()
@@ -73,7 +75,7 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     options = Options(**flags)
     if {"model", "run_dir"} & set(training):
         raise InputError("reproduce takes --models and --output_dir, not --model or --run_dir")
-    cells = reproduction.grid(options.paper, options.models, options.masks, options.mask_file)
+    cells = published.grid(options.paper, options.models, options.masks, options.mask_file)
     data, folder = _prepared(options, training.get("data_dir"), slicing, reading), options.output_dir / "runs"
     dataset = open_dataset(data, slicing=slicing)
     training |= {"data_dir": data} if "data_dir" in training else {}
@@ -90,7 +92,7 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     for name in dict.fromkeys(cell.test_name for cell in cells):
         shared = [cell for cell in cells if cell.test_name == name]
         masks, report = shared[0].masks(options.mask_file), options.output_dir / "reports" / name
-        rows += reproduction.score_test(shared, test, masks, folder, report, options.inception_weights)
+        rows += published.score_test(shared, test, masks, folder, report, options.inception_weights)
     for suffix, render in tables.FORMATS.items():
         files.write_text(options.output_dir / f"table{suffix}", render(rows))
     log.info("%s", tables.as_markdown(rows))

@@ -2,8 +2,8 @@
 
 from keras import layers, ops
 
-from recon_tf.layers import Unit
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import Unit
+from recon_tf.physics.complex import Tensor
 
 
 class SelfAttention(layers.Layer):

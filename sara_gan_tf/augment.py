@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from recon_tf.physics import Tensor
+from recon_tf.physics.complex import Tensor
 
 _ELASTIC_ALPHA, _ELASTIC_SIGMA = 255 * 3, 255 * 0.1  # pixels, on 256x256 slices
 _ELASTIC_GRID = 32

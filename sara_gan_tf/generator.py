@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from recon_tf.layers import Block, Network, Unit, conv, crop_like, pad_to_multiple, prelu
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import Block, Network, Unit, conv, crop_like, pad_to_multiple, prelu
+from recon_tf.physics.complex import Tensor
 from sara_gan_tf.attention import SelfAttention
 
 

@@ -3,8 +3,9 @@
 import keras
 import numpy as np
 
-from recon_tf.discriminator import Discriminator
-from recon_tf.physics import Tensor, undersample
+from recon_tf.nn.discriminator import Discriminator
+from recon_tf.physics.complex import Tensor
+from recon_tf.physics.operators import undersample
 from recon_tf.training.image_learner import DISCRIMINATOR, ImageLearner
 from recon_tf.training.learner import Batch, Losses
 from recon_tf.training.optimizers import CentralizedAdam, transposed_kernels

@@ -5,8 +5,9 @@ The paper writes half sums of squares but takes its weights from DAGAN, so the c
 
 from keras import ops
 
-from recon_tf.physics import Complex, Tensor, fft2c
-from recon_tf.pretrained import Vgg16
+from recon_tf.nn.vgg import Vgg16
+from recon_tf.physics.complex import Complex, Tensor
+from recon_tf.physics.fft import fft2c
 
 PIXEL_WEIGHT, FREQUENCY_WEIGHT = 15.0, 0.1
 # The paper's 0.0025 was set for Caffe's VGG16, whose features are far larger than those of torchvision's.

@@ -8,8 +8,8 @@ import numpy as np
 
 from data_prep import command, files
 from data_prep.command import option
-from recon_tf import checkpoint
 from recon_tf.evaluation.report import SUMMARY
+from recon_tf.runs import checkpoint
 from recon_tf.training.run_folder import FLAGFILE
 
 RECORDS = Path(__file__).parents[1] / "benchmarks" / "records"

@@ -60,7 +60,7 @@ def sara_run(fit, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def vgg():
-    from recon_tf.pretrained import Vgg16
+    from recon_tf.nn.vgg import Vgg16
 
     return Vgg16()
 

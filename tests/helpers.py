@@ -16,7 +16,8 @@ import pytest
 
 from data_prep import command
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint, registry
+from recon_tf import registry
+from recon_tf.runs import checkpoint
 
 ROOT = Path(__file__).parents[1]
 SIZE = 32

@@ -7,8 +7,9 @@ import pytest
 
 from data_prep import command
 from data_prep.dataset import open_dataset
-from recon_tf import checkpoint, load
+from recon_tf import load
 from recon_tf.evaluation import cases, metrics
+from recon_tf.runs import checkpoint
 from recon_tf.training import job
 from tests import helpers
 

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from recon_tf.layers import Block, Composite, Unit, gelu
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import Block, Composite, Unit, gelu
+from recon_tf.physics.complex import Tensor
 from vigu_tf import graph
 
 GROUPS = 4

@@ -3,8 +3,8 @@
 import keras
 from keras import ops
 
-from recon_tf.layers import Network, Unit, conv, leaky_relu, pad_to_multiple
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import Network, Unit, conv, leaky_relu, pad_to_multiple
+from recon_tf.physics.complex import Tensor
 
 
 class UNetDiscriminator(Network):

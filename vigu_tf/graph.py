@@ -8,7 +8,7 @@ import functools
 import numpy as np
 from keras import ops
 
-from recon_tf.physics import Tensor
+from recon_tf.physics.complex import Tensor
 
 NEIGHBOURS = 9
 

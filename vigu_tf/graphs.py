@@ -14,9 +14,9 @@ from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan
 from data_prep.slicing import Slicing, cut_slices
-from recon_tf import checkpoint
-from recon_tf.reconstructor import zero_filled
-from recon_tf.trained import load_trained
+from recon_tf.methods.base import zero_filled
+from recon_tf.methods.trained import load_trained
+from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
 _STAGES = ("encoder 1", "encoder 2", "encoder 3", "bottleneck")

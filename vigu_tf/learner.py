@@ -3,7 +3,8 @@
 import keras
 import numpy as np
 
-from recon_tf.physics import Tensor, undersample
+from recon_tf.physics.complex import Tensor
+from recon_tf.physics.operators import undersample
 from recon_tf.training.image_learner import DISCRIMINATOR, ImageLearner, Updates
 from recon_tf.training.learner import Batch, Losses
 from recon_tf.training.optimizers import FusedAdam

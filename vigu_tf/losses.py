@@ -2,8 +2,9 @@
 
 from keras import ops
 
-from recon_tf.physics import Complex, Tensor, fft2c
-from recon_tf.pretrained import Vgg16
+from recon_tf.nn.vgg import Vgg16
+from recon_tf.physics.complex import Complex, Tensor
+from recon_tf.physics.fft import fft2c
 
 IMAGE_WEIGHT, FREQUENCY_WEIGHT = 15.0, 0.1
 _EPSILON = 1e-9

@@ -5,8 +5,8 @@ from typing import Any
 
 from keras import ops
 
-from recon_tf.layers import Composite, Network, Unit, conv, crop_like, gelu, pad_to_multiple
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import Composite, Network, Unit, conv, crop_like, gelu, pad_to_multiple
+from recon_tf.physics.complex import Tensor
 from vigu_tf.blocks import Stage, he_normal
 
 _POOLS = (4, 2, 1, 1, 1, 2, 4)

@@ -10,7 +10,7 @@ from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns, make_mask
 from recon_tf.cascade import simulator
-from recon_tf.reconstructor import as_pairs, zero_filled
+from recon_tf.methods.base import as_pairs, zero_filled
 from recon_tf.training.learner import pick_window
 
 _SCANNER = "scanner"

@@ -13,7 +13,7 @@ from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.cascade import examples, simulator
 from recon_tf.evaluation.cases import Case, make_case
-from recon_tf.reconstructor import zero_filled
+from recon_tf.methods.base import zero_filled
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
 from recon_tf.training.settings import Settings
 

@@ -7,9 +7,11 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from recon_tf import physics
-from recon_tf.layers import Block, Composite, Network, crop_like, pad_to_multiple
-from recon_tf.physics import Complex, Encoding, Tensor
+from recon_tf.nn.layers import Block, Composite, Network, crop_like, pad_to_multiple
+from recon_tf.physics.coil_maps import coil_maps, outer_level, refitted_maps
+from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum, root
+from recon_tf.physics.fft import filtered, ifft2c, mirrored, pixel_count, rolled
+from recon_tf.physics.operators import Encoding
 
 
 class Conv(layers.Layer):
@@ -106,7 +108,7 @@ class Combination(layers.Layer):
 
     def call(self, own: Tensor, rest: Tensor) -> Tensor:
         """The power of the result, from that of the network's image and that of the coil images outside the maps."""
-        return own + ops.relu(rest - 4 * ops.abs(self.gate) * ops.mean(rest, axis=physics.PLANE, keepdims=True))
+        return own + ops.relu(rest - 4 * ops.abs(self.gate) * ops.mean(rest, axis=PLANE, keepdims=True))
 
 
 def _several(coils: Complex) -> Tensor:
@@ -129,8 +131,8 @@ def _refitted(encoding: Encoding, image: Complex, zero_filled_coils: Complex) ->
         return encoding
 
     def refit() -> Complex:
-        residual = zero_filled_coils.minus(physics.filtered(encoding.expand(image), encoding.mask))
-        return physics.refitted_maps(maps, image, residual)
+        residual = zero_filled_coils.minus(filtered(encoding.expand(image), encoding.mask))
+        return refitted_maps(maps, image, residual)
 
     image = image.apply(ops.stop_gradient)
     return Encoding(encoding.mask, _if_several(maps, refit, maps).apply(ops.stop_gradient))
@@ -154,22 +156,20 @@ class Cascade(Network):
     def _encode(self, measured: Complex, mask: Tensor) -> tuple[Encoding, Complex]:
         """The operator, and the zero-filled coil images."""
         if self.real:
-            twins = physics.mirrored(mask)
-            image = physics.ifft2c(measured.scaled(2 / (1 + twins))).real
+            twins = mirrored(mask)
+            image = ifft2c(measured.scaled(2 / (1 + twins))).real
             return Encoding(ops.maximum(mask, twins)), Complex.from_real(image)
-        return Encoding(mask, physics.coil_maps(measured, mask)), physics.ifft2c(measured)
+        return Encoding(mask, coil_maps(measured, mask)), ifft2c(measured)
 
     def _unroll(self, kspace: Tensor, mask: Tensor) -> tuple[Encoding, Complex, Complex, Tensor]:
         """The operator, the last stage's image, the zero-filled coil images, and their scale."""
         kspace = kspace * mask[..., None]
-        scale = (
-            4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(physics.pixel_count(mask))
-        )
+        scale = 4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(pixel_count(mask))
         measured = Complex.from_pairs(ops.divide_no_nan(kspace, scale[..., None]))
         encoding, zero_filled_coils = self._encode(measured, mask)
         start = encoding.combine(zero_filled_coils)
-        level = physics.outer_level(measured, mask)
-        noise_share = ops.divide_no_nan(level**2, ops.mean(start.power(), physics.PLANE, keepdims=True))
+        level = outer_level(measured, mask)
+        noise_share = ops.divide_no_nan(level**2, ops.mean(start.power(), PLANE, keepdims=True))
         noise = 4 * level + ops.zeros_like(start.real)
         image, change = start, start.apply(ops.zeros_like)
         carried: list[Tensor] = []
@@ -192,7 +192,7 @@ class Cascade(Network):
 
     def _upright(self, kspace: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
         """The inputs with any skipped lines along columns, as in training, and the function that turns a plane back."""
-        down, across = (ops.sum(ops.abs(mask - physics.rolled(mask, [1], [axis]))) for axis in (2, 3))
+        down, across = (ops.sum(ops.abs(mask - rolled(mask, [1], [axis]))) for axis in (2, 3))
 
         def turn(x: Tensor) -> Tensor:
             return ops.cond(down > 4 * across, lambda: ops.swapaxes(x, 2, 3), lambda: x)
@@ -201,10 +201,10 @@ class Cascade(Network):
 
     def _magnitude(self, encoding: Encoding, image: Complex, coils: Complex) -> Tensor:
         """With one coil or a full mask, the root sum of squares of the completed coil images."""
-        total = physics.coil_sum(coils.power())
+        total = coil_sum(coils.power())
         combined = self.combination(image.power(), total - encoding.combine(coils).power())
-        undersampled = ops.min(encoding.mask, axis=physics.PLANE, keepdims=True) < 1
-        return physics.root(ops.where(ops.logical_and(_several(coils), undersampled), combined, total))
+        undersampled = ops.min(encoding.mask, axis=PLANE, keepdims=True) < 1
+        return root(ops.where(ops.logical_and(_several(coils), undersampled), combined, total))
 
     def estimate(self, kspace: Tensor, mask: Tensor) -> Complex:
         """The network's own coil images, before the measured samples are put back."""

@@ -11,7 +11,7 @@ from data_prep import sampling
 from data_prep.fourier import center_fit, fftc
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.reconstructor import Reconstructor, zero_filled
+from recon_tf.methods.base import Reconstructor, zero_filled
 
 MEASURED, SIMULATED = "measured", "simulated from magnitude images"
 USUAL_MASK = MaskSource("gauss1d", 30)  # for trying a model that serves every mask

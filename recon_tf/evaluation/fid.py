@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import InputError
-from recon_tf.checkpoint import open_arrays
 from recon_tf.evaluation.scoring import Results, Solved
+from recon_tf.runs.checkpoint import open_arrays
 from recon_tf.startup import import_tensorflow
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class Fid:
 
     def __init__(self, weights: Path | None = None) -> None:
         import_tensorflow()
-        from recon_tf.pretrained import fetch
+        from recon_tf.nn.vgg import fetch
 
         self._network = load_inception(weights or fetch(INCEPTION, "inception_weights"))
         self._features: list[np.ndarray] = []

@@ -12,7 +12,7 @@ from data_prep.fourier import center_fit, fftc, ifftc
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.evaluation import cases
-from recon_tf.reconstructor import Reconstructor
+from recon_tf.methods.base import Reconstructor
 
 # Diameter in pixels, and contrast as a share of the tissue's own intensity.
 KINDS = [(diameter, contrast) for diameter in (3, 5, 9) for contrast in (0.3, -0.3)]

@@ -9,9 +9,9 @@ import jinja2
 import numpy as np
 
 from data_prep import files
-from recon_tf.checkpoint import HISTORY
 from recon_tf.evaluation import figures, metrics, statistics, tables
 from recon_tf.evaluation.scoring import Results
+from recon_tf.runs.checkpoint import HISTORY
 
 REPORT, SLICES, SUMMARY, PICTURE, TABLE = "report.html", "slices.csv", "summary.json", "comparison.png", "table"
 _DIGITS = {"psnr": 2, "ssim": 4, "ssim_paper": 4, "nmse": 5, "nmse_paper": 4}

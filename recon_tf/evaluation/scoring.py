@@ -14,7 +14,7 @@ from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import Entry, SliceSet
 from recon_tf.evaluation import cases, metrics
-from recon_tf.reconstructor import Reconstructor
+from recon_tf.methods.base import Reconstructor
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from recon_tf.physics import Tensor
+from recon_tf.physics.complex import Tensor
 
 
 def fused_batch_norm(layer: keras.layers.BatchNormalization, x: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from data_prep import files
-from recon_tf.checkpoint import HISTORY
 from recon_tf.evaluation import figures, tables
+from recon_tf.runs.checkpoint import HISTORY
 
 PLOT, EVENTS = "convergence.png", "tensorboard"
 

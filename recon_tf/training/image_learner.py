@@ -10,9 +10,9 @@ from keras import ops
 
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.discriminator import cross_entropy
-from recon_tf.physics import Tensor
-from recon_tf.pretrained import Vgg16
+from recon_tf.nn.discriminator import cross_entropy
+from recon_tf.nn.vgg import Vgg16
+from recon_tf.physics.complex import Tensor
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, pick_window, stack
 from recon_tf.training.settings import Settings
 

@@ -13,10 +13,11 @@ from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
 from data_prep.slice_set import SliceSet
 from data_prep.slicing import Slicing
-from recon_tf import checkpoint, registry
+from recon_tf import registry
 from recon_tf.evaluation.cases import USUAL_MASK
-from recon_tf.reconstructor import ZERO_FILLED, load
-from recon_tf.trained import load_trained
+from recon_tf.methods.base import ZERO_FILLED, load
+from recon_tf.methods.trained import load_trained
+from recon_tf.runs import checkpoint
 from recon_tf.training import run_folder
 from recon_tf.training.settings import Settings
 
@@ -47,8 +48,8 @@ def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], fol
 
 
 def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
+    from recon_tf.deployment.formats import export_model
     from recon_tf.evaluation import report, scoring
-    from recon_tf.exporting import export_model
     from recon_tf.training import history
 
     log.info("Scoring the test split, then exporting.")

@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.checkpoint import named_weights
 from recon_tf.evaluation.cases import Case, make_case
-from recon_tf.layers import Block, Unit, iterate_spectral_norms, sublayers
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import Block, Unit, iterate_spectral_norms, sublayers
+from recon_tf.physics.complex import Tensor
+from recon_tf.runs.checkpoint import named_weights
 from recon_tf.training.fused_norm import fused_batch_norm
 from recon_tf.training.settings import Settings
 

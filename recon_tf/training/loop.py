@@ -16,9 +16,9 @@ import numpy as np
 from data_prep.command import Progress
 from data_prep.errors import InputError
 from data_prep.slice_set import SliceSet
-from recon_tf import checkpoint
 from recon_tf.evaluation import cases, metrics
-from recon_tf.trained import wrap
+from recon_tf.methods.trained import wrap
+from recon_tf.runs import checkpoint
 from recon_tf.training.cluster import Cluster
 from recon_tf.training.history import History
 from recon_tf.training.learner import Learner

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from recon_tf.layers import output_axis, sublayers
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import output_axis, sublayers
+from recon_tf.physics.complex import Tensor
 
 
 @keras.saving.register_keras_serializable("sara_vigu")

@@ -15,8 +15,8 @@ from data_prep import command, files
 from data_prep.dataset import Dataset
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint
 from recon_tf.registry import Recipe
+from recon_tf.runs import checkpoint
 from recon_tf.training.settings import CHANGEABLE, Settings
 
 FLAGFILE, _LOCK = "flags.txt", ".lock"

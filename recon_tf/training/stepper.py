@@ -12,8 +12,8 @@ import tensorflow as tf
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
+from recon_tf.methods.serving import build_network
 from recon_tf.registry import get_recipe
-from recon_tf.serving import build_network
 from recon_tf.training.cluster import Cluster, dtype_policy
 from recon_tf.training.learner import Batch, Learner, Losses
 from recon_tf.training.settings import Settings

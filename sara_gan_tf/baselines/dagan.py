@@ -3,9 +3,9 @@
 import keras
 from keras import ops
 
-from recon_tf.discriminator import Discriminator
-from recon_tf.layers import Network, Unit, conv, crop_like, leaky_relu
-from recon_tf.physics import Tensor
+from recon_tf.nn.discriminator import Discriminator
+from recon_tf.nn.layers import Network, Unit, conv, crop_like, leaky_relu
+from recon_tf.physics.complex import Tensor
 from recon_tf.training.optimizers import FusedAdam
 from sara_gan_tf.generator import refine
 from sara_gan_tf.learner import ContentLearner

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from recon_tf.discriminator import Discriminator
-from recon_tf.physics import Tensor
+from recon_tf.nn.discriminator import Discriminator
+from recon_tf.physics.complex import Tensor
 from recon_tf.training.image_learner import DISCRIMINATOR, Updates
 from recon_tf.training.learner import Batch
 from recon_tf.training.optimizers import FusedAdam

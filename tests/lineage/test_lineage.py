@@ -9,7 +9,7 @@ import pytest
 from scipy import ndimage
 
 from data_prep.dataset import open_dataset
-from recon_tf.layers import SpectralNormalization, conv
+from recon_tf.nn.layers import SpectralNormalization, conv
 from sara_gan_tf import augment
 
 ANGLE = np.radians(17)

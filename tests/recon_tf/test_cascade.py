@@ -9,11 +9,11 @@ from data_prep import InputError, make_mask
 from data_prep.fourier import center_fit, ifftc, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import MASK_KINDS
-from recon_tf import checkpoint
 from recon_tf.cascade import examples, simulator
+from recon_tf.deployment.formats import export_model
 from recon_tf.evaluation.metrics import psnr
-from recon_tf.exporting import export_model
-from recon_tf.reconstructor import as_pairs
+from recon_tf.methods.base import as_pairs
+from recon_tf.runs import checkpoint
 from tests import helpers
 from tests.data_prep.readers import samples
 from tests.helpers import numpy_fft

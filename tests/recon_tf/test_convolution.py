@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from keras import ops
 
-from recon_tf import convolution
+from recon_tf.nn import convolution
 
 PLANES = [(1, 1), (2, 1), (5, 6), (8, 3)]
 

@@ -14,9 +14,10 @@ from benchmarks import bart
 from data_prep import InputError, make_mask
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint, pretrained
 from recon_tf.evaluation import cases, fid, lesions, metrics, statistics, tables
-from recon_tf.reconstructor import ZeroFilled
+from recon_tf.methods.base import ZeroFilled
+from recon_tf.nn import vgg
+from recon_tf.runs import checkpoint
 from tests import helpers
 from tests.data_prep.readers import samples
 
@@ -67,7 +68,7 @@ def test_the_frechet_distance_matches_its_definition():
 
 
 def test_inceptions_features_recognise_a_cat_and_an_espresso():
-    weights = pretrained.fetch(fid.INCEPTION, "")
+    weights = vgg.fetch(fid.INCEPTION, "")
     photos = np.stack(
         [skimage.transform.resize(photo(), (299, 299)) for photo in (skimage.data.chelsea, skimage.data.coffee)]
     )

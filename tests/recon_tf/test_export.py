@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 from data_prep import InputError, make_mask
-from recon_tf import exporting, physics, registry, serving, trained
+from recon_tf import registry
+from recon_tf.deployment import formats
+from recon_tf.methods import serving, trained
+from recon_tf.physics.complex import Complex
+from recon_tf.physics.fft import by_matrices, fft2c
 from tests import helpers
 from tests.data_prep.readers import samples
 
@@ -28,8 +32,8 @@ def test_the_export_takes_any_size(name, kind, tmp_path):
     model, mask = untrained(name), make_mask("gauss1d", 30, (53, 47)).T
     images = helpers.head(shape=(53, 47, 3)).T
     kspace = helpers.numpy_fft(samples.coil_images(images, 3) if name == "cascade" else images[:, None]) * mask
-    exporting.export_model(model, tmp_path / kind, kind)
-    found = exporting.open_export(tmp_path / kind, kind)(model.served_inputs(np.complex64(kspace), mask))
+    formats.export_model(model, tmp_path / kind, kind)
+    found = formats.open_export(tmp_path / kind, kind)(model.served_inputs(np.complex64(kspace), mask))
     samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-2 if "vigu" in name else 1e-4)
 
 
@@ -51,15 +55,13 @@ def test_a_folded_graph_gives_the_same_and_leaves_the_network_live():
 
 def test_the_transform_by_matrices_is_numpys():
     images = helpers.random_complex((2, 1, 5, 368))
-    with physics.by_matrices():
-        samples.assert_close(physics.fft2c(physics.Complex.from_array(images)).to_array(), helpers.numpy_fft(images))
+    with by_matrices():
+        samples.assert_close(fft2c(Complex.from_array(images)).to_array(), helpers.numpy_fft(images))
 
 
 def test_a_wrong_export_or_a_missing_extra_writes_nothing(sara_run, tmp_path, monkeypatch):
     flags = ["recon_tf.export", "--model", sara_run, "--output", tmp_path / "out", "--format"]
-    monkeypatch.setitem(
-        exporting.FORMATS, "openvino", (lambda _, folder: folder.mkdir(), lambda _: lambda x: x["image"])
-    )
+    monkeypatch.setitem(formats.FORMATS, "openvino", (lambda _, folder: folder.mkdir(), lambda _: lambda x: x["image"]))
     with pytest.raises(InputError, match="differs from the model"):
         helpers.call(*flags, "openvino")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
@@ -72,7 +74,7 @@ def test_int8_is_kept_only_if_it_costs_little(sara_run, people, tmp_path, monkey
     flags = ["recon_tf.export", "--model", sara_run, "--format=openvino", "--int8", "--data_dir", people, "--output"]
     assert "4 validation slices" in helpers.call(*flags, tmp_path / "kept")
     assert "FakeQuantize" in (tmp_path / "kept/model.xml").read_text()
-    monkeypatch.setattr(exporting, "open_export", lambda *_: lambda inputs: inputs["image"] / 2)
+    monkeypatch.setattr(formats, "open_export", lambda *_: lambda inputs: inputs["image"] / 2)
     with pytest.raises(InputError, match="int8 would cost this model"):
         helpers.call(*flags, tmp_path / "refused")
     assert not (tmp_path / "refused").exists()

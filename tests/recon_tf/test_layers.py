@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from recon_tf.layers import SpectralNormalization, Unit, conv, prelu
+from recon_tf.nn.layers import SpectralNormalization, Unit, conv, prelu
 from recon_tf.training.fused_norm import fused_batch_norm
 from recon_tf.training.optimizers import CentralizedAdam, FusedAdam, transposed_kernels
 

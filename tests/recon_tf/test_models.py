@@ -5,10 +5,12 @@ import pytest
 import tensorflow as tf
 
 from data_prep import make_mask
-from recon_tf import checkpoint, registry, serving
+from recon_tf import registry
+from recon_tf.deployment.formats import export_model
 from recon_tf.evaluation import cost
-from recon_tf.exporting import export_model
-from recon_tf.trained import load_trained
+from recon_tf.methods import serving
+from recon_tf.methods.trained import load_trained
+from recon_tf.runs import checkpoint
 from tests.helpers import head, models, numpy_fft, stored
 
 ARCHITECTURES = ("sara_gan", "dawgan", "vigu4", "swinmr", "npidd_gan", "cascade")

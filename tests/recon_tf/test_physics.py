@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep import fourier, make_mask
-from recon_tf import physics
-from recon_tf.physics import Complex, Encoding
+from recon_tf.physics.coil_maps import coil_maps, outer_level
+from recon_tf.physics.complex import Complex
+from recon_tf.physics.fft import fft2c, ifft2c, mirrored
+from recon_tf.physics.operators import Encoding, undersample
 from tests.data_prep.readers import samples
 from tests.helpers import numpy_fft, random_complex
 
@@ -21,16 +23,16 @@ def close(actual, expected):
 @given(sizes, sizes)
 def test_both_transforms_match_numpy(rows, columns):
     image = random_complex((2, 3, rows, columns))
-    close(physics.fft2c(tensor(image)), numpy_fft(image))
+    close(fft2c(tensor(image)), numpy_fft(image))
     close(fourier.fftc(image), numpy_fft(image))
-    close(physics.ifft2c(tensor(numpy_fft(image))), image)
+    close(ifft2c(tensor(numpy_fft(image))), image)
     close(fourier.ifftc(numpy_fft(image)), image)
 
 
 def test_a_centred_impulse_has_flat_real_kspace():
     impulse = np.zeros((5, 7), np.complex64)
     impulse[2, 3] = 1
-    close(physics.fft2c(tensor(impulse)), np.full((5, 7), 35**-0.5))
+    close(fft2c(tensor(impulse)), np.full((5, 7), 35**-0.5))
 
 
 @given(sizes, sizes, st.integers(1, 4))
@@ -57,7 +59,7 @@ def test_one_coils_correction_puts_the_samples_back():
 @given(sizes, sizes)
 def test_mirrored_samples_of_a_real_image_are_conjugates(rows, columns):
     kspace = numpy_fft(random_complex((rows, columns)).real)
-    close(physics.mirrored(np.float32(kspace.imag)), -kspace.imag)
+    close(mirrored(np.float32(kspace.imag)), -kspace.imag)
 
 
 def test_maps_of_an_odd_sized_phantom_match_the_true_ones():
@@ -67,14 +69,14 @@ def test_maps_of_an_odd_sized_phantom_match_the_true_ones():
     )
     maps /= np.linalg.norm(maps, axis=0)
     mask = np.float32(make_mask("gauss1d", 30, row.shape))
-    found = physics.coil_maps(tensor(numpy_fft(maps * (np.hypot(row, column) < 0.8))[None] * mask), mask).to_array()[0]
+    found = coil_maps(tensor(numpy_fft(maps * (np.hypot(row, column) < 0.8))[None] * mask), mask).to_array()[0]
     assert np.abs(found - maps)[:, np.hypot(row, column) < 0.6].max() < 0.02
     close(np.linalg.norm(found, axis=0), np.ones(row.shape))
 
 
 def test_the_outer_level_finds_the_noise():
     kspace = numpy_fft(np.outer(np.hanning(96), np.hanning(96))) + 0.03 * random_complex((1, 4, 96, 96)) / np.sqrt(2)
-    level = physics.outer_level(tensor(kspace), np.float32(make_mask("gauss1d", 40, (96, 96))))
+    level = outer_level(tensor(kspace), np.float32(make_mask("gauss1d", 40, (96, 96))))
     assert np.asarray(level).item() == pytest.approx(0.03, rel=0.1)
 
 
@@ -82,7 +84,7 @@ def test_gradients_are_finite_at_zero():
     images = tf.zeros((1, 8, 8, 1))
     with tf.GradientTape() as tape:
         tape.watch(images)
-        result = physics.undersample(images, np.ones((8, 8), np.float32))
+        result = undersample(images, np.ones((8, 8), np.float32))
     assert np.isfinite(tape.gradient(result, images)).all()
 
 

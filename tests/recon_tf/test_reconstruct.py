@@ -18,7 +18,7 @@ COMMAND, MASK = "recon_tf.reconstruct", ("--mask=gauss1d", "--rate=30")
 
 @pytest.fixture(autouse=True)
 def _load_once(shipped, monkeypatch):
-    monkeypatch.setattr("recon_tf.scan_reconstruction.load", shipped)
+    monkeypatch.setattr("recon_tf.inference.scan.load", shipped)
 
 
 def reconstruct(source, output, *flags):

@@ -5,7 +5,8 @@ import pytest
 
 from data_prep import InputError
 from data_prep.dataset import open_dataset
-from recon_tf import checkpoint, reproduction
+from recon_tf.evaluation import published
+from recon_tf.runs import checkpoint
 from tests import helpers
 
 COMMAND = "recon_tf.reproduce"
@@ -24,11 +25,11 @@ def table(folder):
 
 
 def test_the_grids_are_the_papers():
-    sara, vigu = (reproduction.grid(paper, None, None, None) for paper in ("sara_gan", "vigu"))
+    sara, vigu = (published.grid(paper, None, None, None) for paper in ("sara_gan", "vigu"))
     assert (len(sara), len({cell.run_name for cell in sara}), len(vigu)) == (84, 36, 16)
-    assert reproduction.Cell("sara_gan", "gauss2d_30", "40", "45.3533", "0.9949") in sara
+    assert published.Cell("sara_gan", "gauss2d_30", "40", "45.3533", "0.9949") in sara
     with pytest.raises(InputError, match="this paper has gauss1d_30, radial_10"):
-        reproduction.grid("vigu", None, "spiral_10", None)
+        published.grid("vigu", None, "spiral_10", None)
 
 
 def test_sara_gan_survives_a_kill_and_fills_every_cell(heads, tmp_path):

@@ -12,8 +12,9 @@ import tensorflow as tf
 from data_prep import InputError
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint, registry
+from recon_tf import registry
 from recon_tf.cascade import examples
+from recon_tf.runs import checkpoint
 from recon_tf.training import cluster, stepper
 from recon_tf.training.learner import Learner
 from recon_tf.training.settings import Settings

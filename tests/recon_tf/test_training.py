@@ -16,7 +16,9 @@ import recon_tf
 from data_prep import InputError, make_mask
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint, registry, serving
+from recon_tf import registry
+from recon_tf.methods import serving
+from recon_tf.runs import checkpoint
 from recon_tf.training import job
 from recon_tf.training.settings import Settings
 from sara_gan_tf.learner import SaraGanLearner

@@ -8,10 +8,10 @@ import scipy.special
 from scipy import ndimage
 from skimage.transform import resize
 
-from recon_tf import pretrained
-from recon_tf.discriminator import Discriminator, cross_entropy
 from recon_tf.evaluation.cost import count_macs, count_parameters
-from recon_tf.layers import SpectralNormalization, sublayers
+from recon_tf.nn.discriminator import Discriminator, cross_entropy
+from recon_tf.nn.layers import SpectralNormalization, sublayers
+from recon_tf.nn.vgg import Vgg16
 from sara_gan_tf import augment, losses
 from sara_gan_tf.attention import SelfAttention
 from sara_gan_tf.generator import Generator
@@ -44,7 +44,7 @@ def test_perceptual_loss(vgg):
 def test_other_weights_do_not_pass_for_vgg(tmp_path):
     safetensors.numpy.save_file({"features.0.weight": np.zeros(3)}, tmp_path / "other")
     with pytest.raises(ValueError, match="does not hold the weights"):
-        pretrained.Vgg16(tmp_path / "other")
+        Vgg16(tmp_path / "other")
 
 
 def test_relativistic_and_plain_adversarial_losses():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from recon_tf import checkpoint
+from recon_tf.runs import checkpoint
 from sara_gan_tf.baselines import wasserstein
 
 

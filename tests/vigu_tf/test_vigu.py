@@ -5,8 +5,8 @@ import scipy.special
 from PIL import Image
 
 from data_prep import InputError
-from recon_tf import checkpoint
 from recon_tf.evaluation.cost import count_macs, count_parameters
+from recon_tf.runs import checkpoint
 from tests import helpers
 from tests.references import numpy_vgg
 from vigu_tf import losses

@@ -11,9 +11,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from recon_tf.discriminator import Discriminator, cross_entropy
-from recon_tf.layers import Block, Composite, Network, Unit, conv, crop_like, leaky_relu, pad_to_multiple
-from recon_tf.physics import Tensor
+from recon_tf.nn.discriminator import Discriminator, cross_entropy
+from recon_tf.nn.layers import Block, Composite, Network, Unit, conv, crop_like, leaky_relu, pad_to_multiple
+from recon_tf.physics.complex import Tensor
 from recon_tf.training.learner import Batch
 from recon_tf.training.optimizers import FusedAdam
 from vigu_tf.learner import ViguLearner

@@ -7,8 +7,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from recon_tf.layers import Block, Composite, Network, conv, crop_like, gelu, pad_to_multiple
-from recon_tf.physics import Tensor, rolled
+from recon_tf.nn.layers import Block, Composite, Network, conv, crop_like, gelu, pad_to_multiple
+from recon_tf.physics.complex import Tensor
+from recon_tf.physics.fft import rolled
 from vigu_tf.learner import ViguLearner
 
 WINDOW = 8

@@ -3,9 +3,10 @@
 import numpy as np
 import pywt
 
-from recon_tf import physics
-from recon_tf.physics import Complex, Encoding
-from recon_tf.reconstructor import Reconstructor, is_real_image
+from recon_tf.methods.base import Reconstructor, is_real_image
+from recon_tf.physics.coil_maps import coil_maps
+from recon_tf.physics.complex import Complex
+from recon_tf.physics.operators import Encoding
 
 _WAVELET = {"wavelet": "db2", "mode": "periodization"}
 _LEVELS = 4
@@ -34,7 +35,7 @@ class L1Wavelet(Reconstructor):
         real, weights = is_real_image(kspace, mask), mask.astype(np.float32)
         scale = np.abs(kspace).max(axis=(1, 2, 3), keepdims=True) / np.float32(np.sqrt(mask.size))
         measured = Complex.from_array(kspace / np.where(scale > 0, scale, 1))
-        encoding = Encoding(weights, physics.coil_maps(measured, weights) if kspace.shape[1] > 1 else None)
+        encoding = Encoding(weights, coil_maps(measured, weights) if kspace.shape[1] > 1 else None)
         start = encoding.adjoint(measured).to_array()
         unit = np.maximum(np.percentile(np.abs(start), 99, axis=(1, 2, 3), keepdims=True), 1e-6).astype(np.float32)
         target, rng = Complex.from_array(start / unit), np.random.default_rng(0)

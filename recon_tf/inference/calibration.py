@@ -37,7 +37,10 @@ def fill_center(kspace: np.ndarray, mask: np.ndarray, reference: np.ndarray) -> 
     import_tensorflow()
     from scipy.sparse import linalg
 
-    from recon_tf.physics import Complex, Encoding, coil_maps, fft2c
+    from recon_tf.physics.coil_maps import coil_maps
+    from recon_tf.physics.complex import Complex
+    from recon_tf.physics.fft import fft2c
+    from recon_tf.physics.operators import Encoding
 
     scale, shape = np.abs(kspace).max() / np.sqrt(mask.size), (1, 1, *mask.shape)
     maps = coil_maps(

@@ -6,8 +6,8 @@ import numpy as np
 from keras import ops
 
 from data_prep.errors import InputError
-from recon_tf.checkpoint import open_arrays
-from recon_tf.physics import Tensor
+from recon_tf.physics.complex import Tensor
+from recon_tf.runs.checkpoint import open_arrays
 
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _FILE = "model.safetensors"

@@ -9,8 +9,8 @@ import numpy as np
 from data_prep.errors import InputError
 from data_prep.fourier import compress_coils
 from data_prep.mask_source import mask_digest
-from recon_tf import checkpoint
-from recon_tf.reconstructor import Reconstructor, as_pairs, is_real_image, zero_filled
+from recon_tf.methods.base import Reconstructor, as_pairs, is_real_image, zero_filled
+from recon_tf.runs import checkpoint
 from recon_tf.startup import import_tensorflow
 
 MOST_COILS = 12  # more are compressed to this many
@@ -21,7 +21,7 @@ class Trained(Reconstructor):
     """A network with its run record. See `serving.Server` for `fixed`."""
 
     def __init__(self, network: Any, record: dict[str, Any], fixed: bool = True) -> None:
-        from recon_tf import serving
+        from recon_tf.methods import serving
 
         self.network, self.record = network, record
         self.server = serving.Server(network, record["input_peak"], fixed)
@@ -93,7 +93,7 @@ def load_trained(model: str | Path) -> Trained:
     folder = checkpoint.find_model(model)
     record = checkpoint.read_record(folder)
     import_tensorflow()
-    from recon_tf import serving
+    from recon_tf.methods import serving
 
     loaded = wrap(serving.load_network(folder), record)
     loaded.folder = folder

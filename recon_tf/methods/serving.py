@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from recon_tf import checkpoint
-from recon_tf.layers import folded
-from recon_tf.physics import Tensor
+from recon_tf.nn.layers import folded
+from recon_tf.physics.complex import Tensor
 from recon_tf.registry import get_recipe
+from recon_tf.runs import checkpoint
 
 _BUILD_SIZE = 64
 _EAGER_PIXELS = 16 * 256 * 256

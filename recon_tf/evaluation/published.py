@@ -10,8 +10,8 @@ from typing import Any
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf import checkpoint
-from recon_tf.reconstructor import ZERO_FILLED, load
+from recon_tf.methods.base import ZERO_FILLED, load
+from recon_tf.runs import checkpoint
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "sara_gan": {"plane": "stored", "keep": "nonzero", "val_percent": 100 * 30 / 130, "test_percent": 100 * 30 / 130},
@@ -91,10 +91,10 @@ def score_test(
         )
         results.about["made_from"] = made_from
         report.write(results, folder)
-    scores, published = json.loads(stored.read_text(encoding="utf-8"))["models"], {cell.model: cell for cell in cells}
+    scores, by_model = json.loads(stored.read_text(encoding="utf-8"))["models"], {cell.model: cell for cell in cells}
     rows = []
     for name, ours in scores.items():
-        cell = published.get(name, Cell(name, cells[0].mask, cells[0].noise_db))
+        cell = by_model.get(name, Cell(name, cells[0].mask, cells[0].noise_db))
         row = {"mask": cell.mask, "noise, dB": cell.noise_db, "model": name}
         row |= {"PSNR": f"{ours['psnr']:.2f} ± {ours['psnr_sd']:.2f}", "published PSNR": cell.psnr}
         row |= {"SSIM, range 2": f"{ours['ssim_paper']:.4f}", "published SSIM": cell.ssim}

@@ -8,7 +8,7 @@ import math
 
 from keras import ops
 
-from recon_tf.physics import Tensor
+from recon_tf.physics.complex import Tensor
 
 _LARGE_KERNEL = 4_000_000
 

@@ -111,9 +111,9 @@ def load(model: str | Path = "cascade") -> Reconstructor:
         return ZeroFilled()
     if model == L1_WAVELET:
         import_tensorflow()
-        from recon_tf.compressed_sensing import L1Wavelet
+        from recon_tf.methods.l1_wavelet import L1Wavelet
 
         return L1Wavelet()
-    from recon_tf.trained import load_trained
+    from recon_tf.methods.trained import load_trained
 
     return load_trained(model)

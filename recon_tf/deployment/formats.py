@@ -12,8 +12,8 @@ from data_prep import files
 from data_prep.errors import InputError
 from data_prep.fourier import fftc
 from recon_tf.evaluation.cases import USUAL_MASK
+from recon_tf.methods.trained import Trained
 from recon_tf.registry import get_recipe
-from recon_tf.trained import Trained
 
 Runner = Callable[[dict[str, np.ndarray]], np.ndarray]
 # Of the image's peak: the largest error, or the r.m.s. error of a network in which rounding can change a choice.
@@ -33,7 +33,7 @@ def import_extra(module: str, extra: str) -> Any:
 def _save_saved_model(model: Trained, folder: Path) -> None:
     import tensorflow as tf
 
-    from recon_tf import serving
+    from recon_tf.methods import serving
 
     module = tf.Module()
     module.weights = [variable.value for variable in model.network.weights]
@@ -49,11 +49,12 @@ def _open_saved_model(folder: Path) -> Runner:
 
 
 def _as_onnx(model: Trained, extra: str) -> bytes:
-    from recon_tf import physics, serving
+    from recon_tf.methods import serving
+    from recon_tf.physics.fft import by_matrices
 
     convert = import_extra("tf2onnx.convert", extra)
     function = serving.signature(model.network, model.record["input_peak"], "reconstruction")  # names are unique here
-    with physics.by_matrices():
+    with by_matrices():
         graph, _ = convert.from_function(function, function.input_signature, _OPSET)
     return graph.SerializeToString()
 

@@ -10,10 +10,11 @@ from data_prep.dataset import Dataset
 from data_prep.errors import InputError
 from data_prep.fourier import center_fit
 from data_prep.mask_source import MaskSource
-from recon_tf import checkpoint, exporting
+from recon_tf.deployment import formats
 from recon_tf.evaluation import cases, metrics
+from recon_tf.methods.trained import Trained
 from recon_tf.registry import get_recipe
-from recon_tf.trained import Trained
+from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
 _SLICES, _MOST_LOSS_DB = 16, 0.1
@@ -34,8 +35,8 @@ def _inputs(model: Trained, case: cases.Case) -> dict[str, np.ndarray]:
 
 def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
     """Calibrates on the train split, and compares with the model on the val split."""
-    graph = exporting.as_openvino(model)
-    nncf = exporting.import_extra("nncf", "openvino")
+    graph = formats.as_openvino(model)
+    nncf = formats.import_extra("nncf", "openvino")
     nncf.disable_logging()
     kinds = {operation.get_type_name() for operation in graph.get_ops()} - {"Constant", "Parameter", "Result"}
     graph = nncf.quantize(
@@ -46,8 +47,8 @@ def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
         ignored_scope=nncf.Scope(types=[kind for kind in kinds if "Convolution" not in kind], validate=False),
     )
     with files.staged(folder) as scratch:
-        exporting.write_openvino(graph, scratch)
-        run, losses = exporting.open_export(scratch, "openvino"), []
+        formats.write_openvino(graph, scratch)
+        run, losses = formats.open_export(scratch, "openvino"), []
         for case in _cases(model, dataset, "val"):
             image = center_fit(run(_inputs(model, case))[0, ..., 0], case.reference.shape)
             losses.append(

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 from keras import layers, ops
 
-from recon_tf.convolution import convolve, convolve_transposed
-from recon_tf.physics import Tensor
+from recon_tf.nn.convolution import convolve, convolve_transposed
+from recon_tf.physics.complex import Tensor
 
 LEAKY_SLOPE = 0.2
 # Under mixed precision, these layers still see their variables in float32.

@@ -16,11 +16,11 @@ from data_prep.mask_source import MaskSource, read_mask
 from data_prep.masks import Shape, keeps_columns
 from data_prep.scans import ImageScan, KspaceScan
 from data_prep.slicing import holds_signal, plane_views
-from recon_tf import calibration
 from recon_tf.evaluation import metrics
 from recon_tf.evaluation.cases import MEASURED, SIMULATED, Case, batches, solve
-from recon_tf.reconstructor import ZERO_FILLED, Reconstructor, is_real_image, load, zero_filled
-from recon_tf.trained import ImageModel, Trained
+from recon_tf.inference import calibration
+from recon_tf.methods.base import ZERO_FILLED, Reconstructor, is_real_image, load, zero_filled
+from recon_tf.methods.trained import ImageModel, Trained
 
 log = logging.getLogger(__name__)
 PLAIN = "plain reconstruction"

@@ -1,0 +1,1 @@
+"""The ways to reconstruct, classical and learned."""

@@ -1,0 +1,1 @@
+"""MRI physics. Import its modules by name: some need Keras, and others only NumPy."""

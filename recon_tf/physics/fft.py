@@ -1,0 +1,100 @@
+"""The centred, orthonormal Fourier transform in `keras.ops`, and the geometry of k-space."""
+
+import contextlib
+import contextvars
+import math
+from collections.abc import Iterator, Sequence
+
+from keras import ops
+
+from recon_tf.physics.complex import PLANE, Complex, Tensor
+
+_BY_MATRICES = contextvars.ContextVar("by_matrices", default=False)
+
+
+def rolled(x: Tensor, shifts: Sequence[Tensor], axes: Sequence[int] = PLANE) -> Tensor:
+    """`ops.roll` by less than a turn, as slices, which convert to ONNX at any size."""
+    for shift, axis in zip(shifts, axes, strict=True):
+        before = (slice(None),) * (axis % len(x.shape))
+        x = ops.concatenate([x[(*before, slice(-shift, None))], x[(*before, slice(None, -shift))]], len(before))
+    return x
+
+
+def _shift(x: Tensor, sign: int) -> Tensor:
+    """`fftshift` for sign 1, `ifftshift` for sign -1."""
+    return rolled(x, [sign * (size // 2) for size in ops.shape(x)[-2:]])
+
+
+def pixel_count(x: Tensor) -> Tensor:
+    """Rows times columns, as float32."""
+    return ops.cast(ops.shape(x)[-2] * ops.shape(x)[-1], "float32")
+
+
+@contextlib.contextmanager
+def by_matrices() -> Iterator[None]:
+    """Within this, transforms are matrix products: for export formats that have no usable FFT."""
+    token = _BY_MATRICES.set(True)
+    try:
+        yield
+    finally:
+        _BY_MATRICES.reset(token)
+
+
+def _transposed_dft(x: Complex) -> Complex:
+    """Transforms the last axis, then swaps the last two."""
+    size = ops.shape(x.real)[-1]
+    turns = ops.cast(ops.outer(ops.arange(size), ops.arange(size)) % size, "float32") / ops.cast(size, "float32")
+    cosine, sine = ops.cos(2 * math.pi * turns), ops.sin(2 * math.pi * turns)
+    spectrum = Complex(x.real @ cosine + x.imag @ sine, x.imag @ cosine - x.real @ sine)
+    return spectrum.apply(lambda part: ops.swapaxes(part, -1, -2))
+
+
+def _fft(x: Complex) -> Complex:
+    if _BY_MATRICES.get():
+        return _transposed_dft(_transposed_dft(x))
+    return Complex(*ops.fft2(tuple(x)))
+
+
+def _swapped(x: Complex) -> Complex:
+    """Swapping the parts before and after a forward transform gives the inverse one."""
+    return Complex(x.imag, x.real)
+
+
+def fft2c(image: Complex) -> Complex:
+    """The centred, orthonormal transform of the last two axes."""
+    kspace = _fft(image.apply(lambda part: _shift(part, -1)))
+    return kspace.apply(lambda part: _shift(part, 1)).scaled(ops.rsqrt(pixel_count(image.real)))
+
+
+def ifft2c(kspace: Complex) -> Complex:
+    """The inverse of `fft2c`."""
+    return _swapped(fft2c(_swapped(kspace)))
+
+
+def filtered(image: Complex, weight: Tensor) -> Complex:
+    """`ifft2c(weight * fft2c(image))`. A circular convolution commutes with shifts, so only the weight is shifted."""
+    weighted = _fft(image).scaled(_shift(weight, -1) / pixel_count(weight))
+    return _swapped(_fft(_swapped(weighted)))
+
+
+def mirrored(mask: Tensor) -> Tensor:
+    """The mask reflected through the zero frequency."""
+    return _shift(rolled(_shift(mask, -1)[..., ::-1, ::-1], (1, 1)), 1)
+
+
+def frequencies(like: Tensor) -> tuple[Tensor, Tensor]:
+    """The centred frequencies of the rows, `(row, 1)`, and of the columns, `(1, column)`, in cycles per pixel."""
+    row, column = (
+        ops.cast(ops.arange(size) - size // 2, "float32") / ops.cast(size, "float32") for size in ops.shape(like)[-2:]
+    )
+    return row[:, None], column[None, :]
+
+
+def radius(like: Tensor) -> Tensor:
+    """Each sample's distance from the zero frequency, in cycles per pixel."""
+    return ops.sqrt(Complex(*frequencies(like)).power())
+
+
+def hann(like: Tensor, reach: Tensor) -> Tensor:
+    """A round window that falls to zero at `reach` cycles per pixel."""
+    return ops.square(ops.cos(math.pi / 2 * ops.minimum(radius(like) / reach, 1.0)))
