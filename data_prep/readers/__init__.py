@@ -5,10 +5,11 @@ import warnings
 from pathlib import Path
 from types import ModuleType
 
-from data_prep.readers import checks, finding
+from data_prep.readers import checks, finding, suffixes
 from data_prep.readers.checks import Refusal
-from data_prep.readers.finding import find_scans, scan_stem
+from data_prep.readers.finding import find_scans
 from data_prep.readers.options import ReadOptions
+from data_prep.readers.suffixes import scan_stem
 from data_prep.scans import ImageScan, KspaceScan
 
 __all__ = ["ReadOptions", "find_scans", "read_scans", "scan_stem"]
@@ -48,8 +49,8 @@ def _read_file(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]
         raise Refusal("no such file or folder")
     if not path.stat().st_size:
         raise Refusal("the file is empty")
-    if finding.format_suffix(path) == ".hdr":
-        path = finding.sibling(path, ".cfl") or path
+    if suffixes.format_suffix(path) == ".hdr":
+        path = suffixes.sibling(path, ".cfl") or path
     kind = finding.format_of(path)
     if kind is None:
         raise Refusal(

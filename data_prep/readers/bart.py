@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.readers import arrays, checks, finding
+from data_prep.readers import arrays, checks, suffixes
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
 from data_prep.readers.stored import StoredArray
@@ -29,9 +29,9 @@ def parse_header(text: str) -> tuple[int, ...]:
     return tuple(sizes)
 
 
-def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
-    """Reads an array by BART's axes. Whether axis 2 holds slices or partitions is told from the samples."""
-    header = finding.sibling(path, ".hdr")
+def stored(path: Path) -> StoredArray:
+    """The samples of a `.cfl` file, in the shape that its `.hdr` gives."""
+    header = suffixes.sibling(path, ".hdr")
     if header is None:
         raise Refusal("is half of a pair: the .hdr file of the same name must lie beside it")
     with header.open(encoding="utf-8-sig", errors="replace") as file:
@@ -39,7 +39,13 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     array = StoredArray.raw(path, shape, np.dtype("<c8"), 0, column_major=True)
     if 8 * math.prod(shape) != path.stat().st_size:
         raise Refusal(f"holds more than the {checks.shape_text(shape)} samples that its .hdr declares")
-    return [arrays.read(array, options, None if options.axes else _names(shape))]
+    return array
+
+
+def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
+    """Reads an array by BART's axes. Whether axis 2 holds slices or partitions is told from the samples."""
+    array = stored(path)
+    return [arrays.read(array, options, None if options.axes else _names(array.shape))]
 
 
 def _names(shape: tuple[int, ...]) -> list[str]:

@@ -9,9 +9,9 @@ from typing import Any
 
 import nibabel
 
-from data_prep.readers import finding
+from data_prep.readers import suffixes
 
-_WORDS = {"P": "phase", "R": "real", "I": "imaginary", "IMAG": "imaginary"}
+_WORDS = {"P": "phase", "R": "real", "I": "imaginary", "IMAG": "imaginary", "PHASE MAP": "phase"}
 _WORDS |= {name.upper(): name for name in _WORDS.values()}
 _PHILIPS = {1: "real", 2: "imaginary", 3: "phase"}  # A PAR file's image_type_mr.
 _BIDS = re.compile(r"_part-(phase|real|imag)(?:_|$)|^sub-.*_(phase)(?:diff|1|2)?$", re.IGNORECASE)
@@ -27,7 +27,7 @@ def of_frames(path: Path, image: Any, frames: int) -> list[str]:
     if isinstance(header := image.header, nibabel.parrec.PARRECHeader):
         kinds = header.image_defs["image_type_mr"][header.get_sorted_slice_indices()]
         return [_PHILIPS.get(kind, "") for kind in kinds[:: image.shape[2]]]
-    stem = finding.scan_stem(path)
+    stem = suffixes.scan_stem(path)
     words = [match[match.lastindex or 0].upper() for match in _BIDS.finditer(stem)]
     with contextlib.suppress(
         OSError, ValueError, LookupError, TypeError

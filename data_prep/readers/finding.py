@@ -6,18 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.errors import InputError
+from data_prep.readers.suffixes import FORMATS, format_suffix, sibling
 
 logger = logging.getLogger(__name__)
 
-_VOLUMES = (".nii", ".mnc", ".mgh", ".hdr", ".img", ".brik")
-FORMATS = {
-    **{suffix + packing: "volume" for suffix in _VOLUMES for packing in (".gz", ".bz2", "")},
-    **dict.fromkeys((".mgz", ".par", ".rec", ".head"), "volume"),
-    **dict.fromkeys((".h5", ".hdf5", ".mrd", ".ismrmrd"), "hdf5"),
-    **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
-    **dict.fromkeys((".png", ".tif", ".tiff"), "picture"),
-    **{".cfl": "cfl", ".mat": "matlab", ".npy": "npy", ".npz": "npz", ".dat": "siemens"},
-}
 # A file with the first suffix is part of another scan when a file with one of the others lies beside it.
 COMPANIONS = {
     ".hdr": (".cfl",),
@@ -30,18 +22,6 @@ COMPANIONS = {
 }
 
 
-def format_suffix(path: Path) -> str:
-    """The suffix that names `path`'s format, in lower case; empty if it has none."""
-    name = path.name.lower()
-    return next((suffix for suffix in FORMATS if name.endswith(suffix)), "")
-
-
-def scan_stem(path: Path) -> str:
-    """The name of a file or folder without its format's suffixes."""
-    path = Path(os.path.abspath(path))
-    return path.name[: len(path.name) - len(format_suffix(path))] or path.name
-
-
 def format_of(path: Path) -> str | None:
     """A file's entry in `FORMATS`. DICOM files need no suffix."""
     if suffix := format_suffix(path):
@@ -52,12 +32,6 @@ def format_of(path: Path) -> str | None:
         head = file.read(132)
     no_preamble = head[:4] in (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
     return "dicom" if head[128:] == b"DICM" or no_preamble else None
-
-
-def sibling(path: Path, suffix: str) -> Path | None:
-    """The file beside `path` with its stem and `suffix`, in any letter case."""
-    spellings = (path.with_name(scan_stem(path) + end) for end in (suffix, suffix.upper(), suffix.title()))
-    return next((other for other in spellings if other.is_file()), None)
 
 
 def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[dict[Path, str]]:

@@ -16,14 +16,19 @@ from data_prep.scans import ImageScan, KspaceScan
 NUMERIC = "biufc"
 
 
-def read_npy(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
-    """Reads an array, leaving k-space on disk."""
+def stored(path: Path) -> StoredArray:
+    """The samples of a `.npy` file, left on disk."""
     with path.open("rb") as file:
         shape, column_major, dtype = _header(file)
         offset = file.tell()
     if dtype.kind not in NUMERIC:
         raise Refusal("holds objects, text or records; save a plain numeric array")
-    return [arrays.read(StoredArray.raw(path, shape, dtype, offset, column_major), options)]
+    return StoredArray.raw(path, shape, dtype, offset, column_major)
+
+
+def read_npy(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
+    """Reads an array, leaving k-space on disk."""
+    return [arrays.read(stored(path), options)]
 
 
 def read_npz(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:

@@ -11,7 +11,8 @@ from data_prep import fourier
 from data_prep.readers import checks
 
 # Orders in which the `(partition, row, column)` of 3-D k-space become `(slice, row, column)`.
-ACROSS_PARTITIONS, ACROSS_ROWS, ACROSS_ROWS_TURNED, ACROSS_COLUMNS = (0, 1, 2), (1, 0, 2), (1, 2, 0), (2, 1, 0)
+ORDERS = (0, 1, 2), (1, 0, 2), (1, 2, 0), (2, 1, 0)
+ACROSS_PARTITIONS, ACROSS_ROWS, ACROSS_ROWS_TURNED, ACROSS_COLUMNS = ORDERS
 
 
 @dataclasses.dataclass(frozen=True)

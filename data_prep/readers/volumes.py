@@ -11,7 +11,7 @@ import nibabel
 import numpy as np
 from nibabel import orientations
 
-from data_prep.readers import checks, components, finding
+from data_prep.readers import checks, components, suffixes
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, placeholder_affine
@@ -86,11 +86,11 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan]:
 
 
 def _load(path: Path) -> Any:
-    suffix = finding.format_suffix(path)
-    if suffix in PAIRS and not any(finding.sibling(path, PAIRS[suffix] + packing) for packing in ("", ".gz")):
+    suffix = suffixes.format_suffix(path)
+    if suffix in PAIRS and not any(suffixes.sibling(path, PAIRS[suffix] + packing) for packing in ("", ".gz")):
         raise Refusal(f"is half of a pair: the {PAIRS[suffix]} file of the same name must lie beside it")
     if suffix in (".par", ".rec"):
-        files = {"header": str(finding.sibling(path, ".par")), "image": str(finding.sibling(path, ".rec"))}
+        files = {"header": str(suffixes.sibling(path, ".par")), "image": str(suffixes.sibling(path, ".rec"))}
         philips = nibabel.parrec.PARRECImage
         return philips.from_file_map(philips.make_file_map(files), mmap=False, strict_sort=True)
     # nibabel prints each header fault that it repairs or refuses.

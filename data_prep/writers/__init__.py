@@ -8,9 +8,11 @@ import numpy as np
 from data_prep import files
 from data_prep.errors import InputError
 from data_prep.scans import Scan
+from data_prep.writers.naming import companion, suffix
 
-__all__ = ["check_output", "output_paths", "write_images"]
+__all__ = ["PARTS", "check_output", "output_paths", "write_images"]
 
+PARTS = ("magnitude", "phase", "complex")
 _WRITERS = {
     ".nii": "nifti.write",
     ".nii.gz": "nifti.write",
@@ -21,50 +23,55 @@ _WRITERS = {
     ".npy": "arrays.write_npy",
     ".png": "preview.write",
 }
+_HOLD_COMPLEX = (".nii", ".nii.gz", ".h5", ".cfl", ".npy")
+_COMPANIONS = {".nii": ".json", ".nii.gz": ".json", ".cfl": ".hdr"}
 
 
-def check_output(path: Path) -> None:
-    """Raises `InputError` unless `path` names a format that can be written."""
-    if _suffix(path) not in _WRITERS:
+def check_output(path: Path, part: str = "magnitude") -> None:
+    """Raises `InputError` unless `path` names a format that can be written, and that can hold `part`."""
+    if part not in PARTS:
+        raise InputError(f"--part is {part!r}; choose from {', '.join(PARTS)}")
+    if suffix(path) not in _WRITERS:
         raise InputError(
-            f"{path}: cannot write {_suffix(path)} files; use .nii.gz, .nii, .h5, .cfl, .npy, .png,"
+            f"{path}: cannot write {suffix(path)} files; use .nii.gz, .nii, .h5, .cfl, .npy, .png,"
             " or .dcm for a folder of DICOM files"
+        )
+    if part == "complex" and suffix(path) not in _HOLD_COMPLEX:
+        raise InputError(
+            f"{path}: {'PNG' if suffix(path) == '.png' else 'DICOM'} cannot hold complex values;"
+            f" use {', '.join(_HOLD_COMPLEX)}, or write the magnitude and the phase apart"
         )
 
 
 def output_paths(path: Path) -> list[Path]:
-    """Every path that `write_images` would create or replace."""
+    """Every path that `write_images` or `write_maps` would create or replace."""
     path = Path(path)
-    return [path, path.with_suffix(".hdr")] if _suffix(path) == ".cfl" else [path]
+    return [path, companion(path, _COMPANIONS[suffix(path)])] if suffix(path) in _COMPANIONS else [path]
 
 
-def write_images(path: Path, images: np.ndarray, scan: Scan, description: str) -> None:
+def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, part: str = "magnitude") -> None:
     """Writes the whole result or nothing.
 
     Args:
         path: Its suffix picks the format; `.dcm` or none makes a folder that holds a DICOM series.
-        images: float32 `(slice, row, column)`, `scan.frames` volumes in turn.
-        scan: The input, for its geometry.
+        images: `(slice, row, column)`, `scan.frames` volumes in turn.
+        scan: The input, for its geometry and timing.
         description: How the images were made, for the formats that have room for it.
+        part: What `images` hold: "magnitude" (float32), "phase" (float32 radians) or "complex" (complex64).
     """
     path = Path(path)
-    check_output(path)
-    images = np.asarray(images, np.float32)
+    check_output(path, part)
+    images = np.asarray(images, np.complex64 if part == "complex" else np.float32)
     if images.ndim != 3 or not images.size or len(images) % scan.frames:
         raise InputError(f"{path}: images of shape {images.shape} are not {scan.frames} whole volume(s)")
     if not np.isfinite(images).all():
         raise InputError(f"{path}: not written, because the images hold NaN or infinite values")
     if path.is_dir() and not all(item.match("slice*.dcm") or item.match(".DS_Store") for item in path.iterdir()):
         raise InputError(f"{path}: is a folder with other files in it, which writing would delete; name a new one")
-    module, function = _WRITERS[_suffix(path)].split(".")
+    module, function = _WRITERS[suffix(path)].split(".")
     write = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     try:
         with files.staged(path) as scratch:
-            write(scratch, images, scan, description)
+            write(scratch, images, scan, description, part)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or type(error).__name__}") from error
-
-
-def _suffix(path: Path) -> str:
-    name = Path(path).name.lower()
-    return ".nii.gz" if name.endswith(".nii.gz") else Path(name).suffix

@@ -11,6 +11,7 @@ from pydicom.valuerep import format_number_as_ds
 from data_prep.errors import InputError
 from data_prep.readers.dicom_slices import DicomSlice, quiet
 from data_prep.scans import LPS_TO_RAS, Scan
+from data_prep.writers.preview import display_range
 
 STORED_MAX = 32_767  # Some viewers take 16-bit pixels as signed.
 SERIES_OFFSET = 1000  # Added to the source's series number.
@@ -27,7 +28,7 @@ OPTIONAL = (
 )
 
 
-def write(folder: Path, images: np.ndarray, scan: Scan, description: str) -> None:
+def write(folder: Path, images: np.ndarray, scan: Scan, description: str, part: str) -> None:
     """Writes a new series with one intensity scale, in the source's study if the source was DICOM."""
     lps = (LPS_TO_RAS @ scan.affine)[:3]
     spacing = np.linalg.norm(lps[:, :3], axis=0)
@@ -43,8 +44,11 @@ def write(folder: Path, images: np.ndarray, scan: Scan, description: str) -> Non
     series.PixelSpacing = [_decimal(value) for value in spacing[1:]]
     series.SpacingBetweenSlices = series.SliceThickness = _decimal(abs(lps[:, 0] @ np.cross(along, down)))
     series.RescaleIntercept, series.RescaleSlope, series.RescaleType = _decimal(intercept), _decimal(slope), "US"
-    width = max(slope * STORED_MAX, 1)
-    series.WindowCenter, series.WindowWidth = _decimal(intercept + width / 2), _decimal(width)
+    black, white = display_range(images, part)
+    series.WindowCenter, series.WindowWidth = _decimal((black + white) / 2), _decimal(white - black)
+    series.VOILUTFunction = "LINEAR_EXACT"  # The default function is for whole numbers, and needs a width of 1 or more.
+    if part == "phase":
+        series.ImageType, series.RescaleType = ["DERIVED", "SECONDARY", "PHASE MAP", "P"], "RAD"
 
     sources = scan.source if isinstance(scan.source, list) else [None] * len(images)
     folder.mkdir()

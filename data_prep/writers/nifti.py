@@ -1,4 +1,4 @@
-"""NIfTI output: float32, on the input's own grid when the input was a volume."""
+"""NIfTI output: float32 or complex64, on the input's own grid when the input was a volume."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from nibabel import orientations
 
 from data_prep.readers.volumes import VolumeSource
 from data_prep.scans import Scan
+from data_prep.writers import sidecar
+from data_prep.writers.naming import companion
 
 NIFTI1_MAX_SIDE = 32_767
 # All that is copied from a NIfTI input. Free-text fields and extensions can hold patient details.
@@ -18,7 +20,7 @@ GEOMETRY_FIELDS = (
 )
 
 
-def write(path: Path, images: np.ndarray, scan: Scan, description: str) -> None:
+def write(path: Path, images: np.ndarray, scan: Scan, description: str, part: str) -> None:
     """Writes `(slice, row, column)` images; a scan that was no volume is stored as `(column, row, slice[, frame])`."""
     volumes = np.moveaxis(images.reshape(scan.frames, -1, *images.shape[1:]), 0, -1)
     source = scan.source
@@ -43,6 +45,7 @@ def write(path: Path, images: np.ndarray, scan: Scan, description: str) -> None:
         header.set_xyzt_units("mm")
     header["descrip"] = description.encode(errors="replace")[:79].decode(errors="ignore").encode()
     image.to_filename(path)
+    sidecar.write(companion(path, ".json"), scan, description, part)
 
 
 def _is_sheared(affine: np.ndarray) -> bool:

@@ -1,3 +1,5 @@
+import json
+
 import h5py
 import nibabel
 import numpy as np
@@ -168,3 +170,40 @@ def test_bad_requests(tmp_path):
         check_output(tmp_path / "out.jpg")
     with pytest.raises(InputError, match="NaN"):
         write_images(tmp_path / "out.npy", IMAGES * np.nan, BARE, "test")
+
+
+@pytest.mark.parametrize("gain", [1e-9, 1e-3, 1, 1e6])
+def test_the_dicom_window_shows_the_image_at_any_scale(tmp_path, gain):
+    images = gain * IMAGES
+    images[0, 0, 0] = 20 * images.max()
+    write_images(tmp_path / "out", images, BARE, "test")
+    dataset = pydicom.dcmread(tmp_path / "out" / "slice000002.dcm")
+    shown = pydicom.pixels.apply_voi_lut(pydicom.pixels.apply_modality_lut(dataset.pixel_array, dataset), dataset)
+    assert_close(shown / shown.max(), IMAGES[1] / IMAGES.max(), 0.02)
+    assert dicom_errors(tmp_path / "out") == []
+
+
+def test_phase_is_marked_and_in_radians(tmp_path):
+    phase = np.angle(np.exp(0.02j * IMAGES)).astype("f4")
+    for name in ("out.nii", "out.dcm"):
+        write_images(tmp_path / name, phase, BARE, "test", "phase")
+        assert read(tmp_path / name).component == "phase"
+        assert_close(read(tmp_path / name).images, phase, 1e-4)
+    assert json.loads((tmp_path / "out.json").read_text())["Units"] == "rad"
+    assert dicom_errors(tmp_path / "out.dcm") == []
+    theirs = dcm2niix(tmp_path / "out.dcm", tmp_path / "theirs")
+    assert theirs.get_filename().endswith("_ph.nii")
+    assert_same_in_space(phase, BARE.affine, theirs)
+
+
+@pytest.mark.parametrize("name", ["out.nii.gz", "out.h5", "out.cfl", "out.npy"])
+def test_complex_images_keep_their_phase(tmp_path, name):
+    images = samples.coil_images(IMAGES)[:, 0].astype("c8")
+    write_images(tmp_path / name, images, BARE, "test", "complex")
+    np.testing.assert_array_equal(read(tmp_path / name).images, images)
+
+
+@pytest.mark.parametrize("name", ["out.dcm", "out", "out.png"])
+def test_complex_is_refused_where_it_does_not_fit(name):
+    with pytest.raises(InputError, match="cannot hold complex"):
+        check_output(name, "complex")
