@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +19,19 @@ class SliceStack(Protocol):
     def __getitem__(self, slices: slice, /) -> np.ndarray: ...
 
 
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """What sets one of a scan's volumes apart.
+
+    Attributes:
+        counters: Those that vary within the scan, from 0: "echo", "cardiac_phase", "repetition", "set" and "user0" on.
+        echo_ms: The echo time, if the file gives it.
+    """
+
+    counters: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    echo_ms: float | None = None
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Scan:
     """What travels with the samples.
@@ -26,6 +40,8 @@ class Scan:
         affine: (4, 4), from `(slice, row, column, 1)` of the final image to RAS millimetres.
         placed: False when the file gives no position, so that `affine` holds voxel sizes at most.
         frames: Echoes or time points. The slice axis holds `frames` whole volumes in turn.
+        frame_labels: One for each frame, or none if the file does not say what its frames are.
+        details: What the file says of the acquisition, by DICOM keyword and in DICOM's units. Never who the patient is.
         person: A digest of the patient's ID, if the file has one. Never the ID itself.
         label: Tells apart the scans of one path (DICOM series). Safe in a file name; no patient details.
         source: The reader's own record of the input, for a writer of the same format.
@@ -34,6 +50,8 @@ class Scan:
     affine: np.ndarray
     placed: bool = True
     frames: int = 1
+    frame_labels: tuple[Frame, ...] = ()
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     person: str | None = None
     label: str = ""
     source: Any = dataclasses.field(default=None, repr=False)
@@ -75,6 +93,11 @@ def affine_from_lps(origin: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
     affine = np.eye(4)
     affine[:3] = np.column_stack([*steps, origin])
     return LPS_TO_RAS @ affine
+
+
+def stated(**details: Any) -> dict[str, Any]:
+    """`Scan.details` from header fields, without those that are blank or zero."""
+    return {keyword: value for keyword, value in details.items() if value}
 
 
 def person_digest(identifier: object) -> str | None:

@@ -17,15 +17,15 @@ __all__ = ["ReadOptions", "find_scans", "read_scans", "scan_stem"]
 _DEFAULTS = ReadOptions()
 # Per format: its name in messages, and the module and function that read it.
 _READERS = {
-    "volume": ("an image volume", "volumes", "read"),
-    "dicom": ("DICOM", "dicom", "read_file"),
-    "picture": ("a picture", "pictures", "read_file"),
-    "hdf5": ("HDF5", "hdf5", "read"),
-    "matlab": ("a MATLAB file", "matlab", "read"),
-    "npy": ("a NumPy array", "numpy_files", "read_npy"),
-    "npz": ("a NumPy archive", "numpy_files", "read_npz"),
-    "cfl": ("a BART array", "bart", "read"),
-    "siemens": ("Siemens raw data", "siemens", "read"),
+    "volume": ("an image volume", "images.volumes", "read"),
+    "dicom": ("DICOM", "images.dicom", "read_file"),
+    "picture": ("a picture", "images.pictures", "read_file"),
+    "hdf5": ("HDF5", "arrays.hdf5", "read"),
+    "matlab": ("a MATLAB file", "arrays.matlab", "read"),
+    "npy": ("a NumPy array", "arrays.numpy_files", "read_npy"),
+    "npz": ("a NumPy archive", "arrays.numpy_files", "read_npz"),
+    "cfl": ("a BART array", "arrays.bart", "read"),
+    "siemens": ("Siemens raw data", "raw.siemens", "read"),
 }
 
 
@@ -69,11 +69,11 @@ def _read_folder(folder: Path) -> list[ImageScan | KspaceScan]:
     if not finding.share_a_series(dicoms):
         dicoms += [file for formats in levels for file, kind in formats.items() if kind == "dicom"]
     if not dicoms and pictures:
-        return [_module("pictures").read([file for file in pictures if not finding.has_pages(file)] or pictures)]
+        return [_module("images.pictures").read([file for file in pictures if not finding.has_pages(file)] or pictures)]
     if not dicoms:
         raise Refusal("is not a folder of DICOM files or a stack of PNG or TIFF pictures")
     with checks.reading(folder, "DICOM"):
-        return _module("dicom").read(folder, dicoms)
+        return _module("images.dicom").read(folder, dicoms)
 
 
 def _module(name: str) -> ModuleType:

@@ -81,7 +81,7 @@ def share_a_series(files: list[Path]) -> bool:
     """Whether two of these DICOM files are different images of one series."""
     if len(files) < 2:
         return False
-    from data_prep.readers import dicom_slices
+    from data_prep.readers.images import dicom_slices
 
     instances: dict[str, str] = {}
     identities = filter(None, map(dicom_slices.identity, files))
@@ -92,6 +92,6 @@ def has_pages(file: Path) -> bool:
     """Whether a picture is a stack by itself."""
     if format_suffix(file) == ".png":
         return False
-    from data_prep.readers import pictures
+    from data_prep.readers.images import pictures
 
     return pictures.has_pages(file)

@@ -5,7 +5,7 @@ import scipy.ndimage
 
 from data_prep import fourier
 from data_prep.readers import checks
-from data_prep.readers.stored import StoredArray
+from data_prep.readers.arrays.stored import StoredArray
 
 MIN_FOURIER_LENGTH = 8
 MAX_COILS = 128
@@ -63,6 +63,23 @@ def object_place(kspace: np.ndarray) -> str | None:
     if ratios.min() > 1 and ratios.max() > 4:
         return "corner"
     return "centre" if ratios.max() < 1 and ratios.min() < 1 / 4 else None
+
+
+def is_split(kspace: np.ndarray, axis: int) -> bool:
+    """Whether the image's edge along `axis` cuts through the object's body, with the space around it in the middle.
+
+    Alternating signs in k-space do that. `kspace` is centred, and its other axes are summed over.
+    """
+    lines = np.moveaxis(kspace, axis, -1).reshape(-1, kspace.shape[axis])
+    measured = lines.any(0)
+    sizes = range(MIN_FOURIER_LENGTH, min(len(measured), PROBE_SIDE) + 1, 2)
+    size = max((size for size in sizes if fourier.center_fit(measured, (size,)).all()), default=0)
+    if not size:
+        return False
+    centre = fourier.center_fit(lines, (size,)) * np.hanning(size + 2)[1:-1]
+    profile = np.square(np.abs(fourier.ifftc(fourier.center_fit(centre, (PROBE_SIDE,)), (-1,)))).sum(0)
+    edge, middle = profile[0], fourier.center_fit(profile, (PROBE_SIDE // 4,))
+    return bool(edge > profile.max() / 4 and middle.min() < edge / 8)
 
 
 def probe_positions(size: int) -> list[int]:

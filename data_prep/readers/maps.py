@@ -6,9 +6,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from data_prep.readers import bart, checks, hdf5, numpy_files, stacks, suffixes
+from data_prep.readers import checks, stacks, suffixes
+from data_prep.readers.arrays import bart, hdf5, numpy_files
+from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.checks import Refusal
-from data_prep.readers.stored import StoredArray
 
 NAMES = ("maps", "sens", "sens_maps", "sensitivity_maps", "smaps", "csm")
 MAX_SETS = 4

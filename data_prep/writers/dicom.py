@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.valuerep import format_number_as_ds
 
 from data_prep.errors import InputError
-from data_prep.readers.dicom_slices import DicomSlice, quiet
+from data_prep.readers.images.dicom_slices import DicomSlice, quiet
 from data_prep.scans import LPS_TO_RAS, Scan
 from data_prep.writers.preview import display_range
 

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 from nibabel import orientations
 
-from data_prep.readers.volumes import VolumeSource
+from data_prep.readers.images.volumes import VolumeSource
 from data_prep.scans import Scan
 from data_prep.writers import sidecar
 from data_prep.writers.naming import companion

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
-from data_prep.readers import ReadOptions, bart, stored
+from data_prep.readers import ReadOptions
+from data_prep.readers.arrays import bart, stored
 from data_prep.readers.checks import Refusal
 from tests.data_prep.readers import samples
 from tests.data_prep.readers.samples import assert_close, fft, image_of, read, read_cfl, refusal, run

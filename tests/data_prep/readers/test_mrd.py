@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep import sampling
-from data_prep.readers import mrd_header, read_scans
+from data_prep.readers import read_scans
+from data_prep.readers.raw import mrd_header
 from tests.data_prep.readers import samples
 from tests.data_prep.readers.samples import (
     OBLIQUE,

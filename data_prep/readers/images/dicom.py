@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.readers import checks, dicom_slices
+from data_prep.readers import checks
 from data_prep.readers.checks import Refusal
-from data_prep.readers.dicom_slices import DicomSlice
+from data_prep.readers.images import dicom_slices
+from data_prep.readers.images.dicom_slices import DicomSlice
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, affine_from_lps, person_digest, placeholder_affine
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from data_prep import fourier
 from data_prep.readers import checks, stacks
+from data_prep.readers.arrays.layouts import Inspection, Layout
+from data_prep.readers.arrays.stored import StoredArray, name_axes
 from data_prep.readers.checks import Refusal
-from data_prep.readers.layouts import Inspection, Layout
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.stored import StoredArray, name_axes
 from data_prep.scans import ImageScan, KspaceScan, placeholder_affine
 
 logger = logging.getLogger(__name__)

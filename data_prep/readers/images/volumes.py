@@ -11,8 +11,9 @@ import nibabel
 import numpy as np
 from nibabel import orientations
 
-from data_prep.readers import checks, components, suffixes
+from data_prep.readers import checks, suffixes
 from data_prep.readers.checks import Refusal
+from data_prep.readers.images import components
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, placeholder_affine
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,13 @@ from data_prep.readers import checks
 from data_prep.readers.checks import Refusal
 from data_prep.scans import affine_from_lps
 
+PARTITION, READOUT_AXIS, LINE = range(3)
 OFF_GRID = 0.05  # The furthest that a slice may lie from an even grid, as a fraction of the spacing.
+
+
+def unsupported(cause: str) -> Refusal:
+    """The refusal of a sequence whose encoding is not handled."""
+    return Refusal(f"{cause}; only plain Cartesian k-space is supported")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +24,7 @@ class Encoding:
     """Sizes along `(partition, readout, phase)`, as acquired and as the scanner would show them.
 
     A field of view is 0 where the file gives none. `centre` holds the partition and line counters at zero frequency.
+    `multiband` is the number of slices that are excited together.
     """
 
     matrix: tuple[int, ...]
@@ -26,17 +34,27 @@ class Encoding:
     centre: tuple[int, int]
     trajectory: str = "cartesian"
     separate_calibration: bool = False
+    multiband: int = 1
 
     def checked(self) -> "Encoding":
-        """Itself, unless it is not Cartesian or its sizes are beyond the limits."""
+        """Itself, unless it is not plain Cartesian or its sizes are beyond the limits."""
+        if self.multiband > 1:
+            raise unsupported(f"has simultaneous slices (multiband factor {self.multiband})")
+        if self.trajectory == "epi":
+            raise unsupported("its trajectory, epi, needs EPI ghost correction")
         if self.trajectory != "cartesian":
-            kind = "needs ghost correction" if self.trajectory == "epi" else "is non-Cartesian"
-            raise Refusal(f"its trajectory, {self.trajectory}, {kind}; only plain Cartesian k-space is supported")
+            raise unsupported(f"its trajectory, {self.trajectory}, is non-Cartesian")
         for partitions, rows, columns in (self.matrix, self.recon_matrix):
             checks.check_stack(partitions, 1, rows, columns)
         if not all(0 <= size < math.inf for size in (*self.fov_mm, *self.recon_fov_mm)):
             raise Refusal("its field of view is negative or not a number")
         return self
+
+    def along(self, axis: int, **sizes: float) -> "Encoding":
+        """A copy with other values for one axis of `matrix`, `fov_mm`, `recon_matrix` or `recon_fov_mm`."""
+        old = {name: getattr(self, name) for name in sizes}
+        new: dict[str, Any] = {name: (*old[name][:axis], size, *old[name][axis + 1 :]) for name, size in sizes.items()}
+        return dataclasses.replace(self, **new)
 
     @property
     def recon_voxel_mm(self) -> tuple[float, ...]:

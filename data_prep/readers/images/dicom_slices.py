@@ -13,8 +13,9 @@ import pydicom
 import pydicom.pixels
 from pydicom import uid
 
-from data_prep.readers import checks, components
+from data_prep.readers import checks
 from data_prep.readers.checks import Refusal
+from data_prep.readers.images import components
 
 # The functional groups in which enhanced files keep what classic files have at the top level.
 GROUPS = {

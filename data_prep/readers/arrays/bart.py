@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.readers import arrays, checks, suffixes
+from data_prep.readers import checks, suffixes
+from data_prep.readers.arrays import bare
+from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.stored import StoredArray
 from data_prep.scans import ImageScan, KspaceScan
 
 MAX_HEADER_BYTES = 2**20
@@ -45,7 +46,7 @@ def stored(path: Path) -> StoredArray:
 def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     """Reads an array by BART's axes. Whether axis 2 holds slices or partitions is told from the samples."""
     array = stored(path)
-    return [arrays.read(array, options, None if options.axes else _names(array.shape))]
+    return [bare.read(array, options, None if options.axes else _names(array.shape))]
 
 
 def _names(shape: tuple[int, ...]) -> list[str]:

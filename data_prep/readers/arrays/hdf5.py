@@ -9,11 +9,13 @@ from typing import cast
 import h5py
 import numpy as np
 
-from data_prep.readers import arrays, checks, mrd, mrd_header
+from data_prep.readers import checks
+from data_prep.readers.arrays import bare
+from data_prep.readers.arrays.layouts import Inspection, Layout
+from data_prep.readers.arrays.stored import Index, StoredArray
 from data_prep.readers.checks import Refusal
-from data_prep.readers.layouts import Inspection, Layout
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.stored import Index, StoredArray
+from data_prep.readers.raw import mrd, mrd_files, mrd_header
 from data_prep.scans import ImageScan, KspaceScan, person_digest, placeholder_affine
 
 COMPLEX_FIELDS = (("real", "imag"), ("re", "im"), ("r", "i"))
@@ -27,11 +29,11 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     with h5py.File(path, "r") as file:
         groups = [name for name, item in file.items() if isinstance(item, h5py.Group) and "xml" in item]
         if options.variable in groups or (len(groups) == 1 and not options.variable):
-            return [*mrd.read(path, file[options.variable or groups[0]])]
+            return [*mrd.read(path, mrd_files.from_hdf5(path, file[options.variable or groups[0]]), options)]
         if groups and not options.variable:
             raise Refusal(f"holds several MRD datasets, {', '.join(map(repr, groups))}: choose one with --variable")
         datasets = numeric_datasets(file)
-        name = arrays.choose_variable({name: dataset.shape for name, dataset in datasets.items()}, options)
+        name = bare.choose_variable({name: dataset.shape for name, dataset in datasets.items()}, options)
         array = stored(path, datasets[name])
         rank = len(array.shape)
         flagged = options.axes or options.domain == "image"
@@ -40,9 +42,9 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
         elif name == "kspace" and not array.is_complex and rank == 4 and array.shape[3] % 2 == 0 and not flagged:
             scan = _calgary(array.paired(3), options)
         elif name in ("reconstruction", *FASTMRI_TARGETS) and rank == 3 and not options.axes:
-            scan = arrays.to_scan(array, Layout(FASTMRI_AXES[3], is_kspace=False), name)
+            scan = bare.to_scan(array, Layout(FASTMRI_AXES[3], is_kspace=False), name)
         else:
-            scan = arrays.read(array, options, variable=name)
+            scan = bare.read(array, options, variable=name)
         return [dataclasses.replace(scan, person=person_digest(file.attrs.get("patient_id")) or scan.person)]
 
 
@@ -80,7 +82,7 @@ def _calgary(array: StoredArray, options: ReadOptions) -> ImageScan | KspaceScan
     layout = Inspection(
         array, ["slice", "row", "column", "coil"], dataclasses.replace(options, domain="kspace")
     ).layout(origin_in_corner=True)
-    return arrays.to_scan(array, arrays.with_numpy_scale(array, layout), "kspace")
+    return bare.to_scan(array, bare.with_numpy_scale(array, layout), "kspace")
 
 
 def _fastmri(file: h5py.File, array: StoredArray, options: ReadOptions) -> ImageScan | KspaceScan:
@@ -90,9 +92,9 @@ def _fastmri(file: h5py.File, array: StoredArray, options: ReadOptions) -> Image
         # Only the name says fastMRI, so samples that clearly say otherwise win.
         with contextlib.suppress(Refusal):
             layout = Inspection(array, [""] * len(array.shape), dataclasses.replace(options, domain="kspace")).layout()
-        return arrays.to_scan(array, layout, "kspace")
+        return bare.to_scan(array, layout, "kspace")
 
-    scan = cast(KspaceScan, arrays.to_scan(array, layout, "kspace"))
+    scan = cast(KspaceScan, bare.to_scan(array, layout, "kspace"))
     rows, columns = shape = array.shape[-2:]
     affine, person = placeholder_affine(), None
     if "ismrmrd_header" in file:

@@ -7,9 +7,10 @@ import h5py
 import numpy as np
 import scipy.io
 
-from data_prep.readers import arrays, checks, hdf5
+from data_prep.readers import checks
+from data_prep.readers.arrays import bare, hdf5
+from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.stored import StoredArray
 from data_prep.scans import ImageScan, KspaceScan
 
 
@@ -19,7 +20,7 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
         with h5py.File(path, "r") as file:
             found = {name.replace("/", "."): dataset for name, dataset in hdf5.numeric_datasets(file).items()}
             shapes = {name: dataset.shape[::-1] for name, dataset in found.items() if not name.startswith("#")}
-            name = arrays.choose_variable(shapes, options)
+            name = bare.choose_variable(shapes, options)
             array = hdf5.stored(path, found[name], reverse=True)
     else:
         for _, shape, kind in scipy.io.whosmat(path, appendmat=False):
@@ -28,9 +29,9 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
                 checks.check_stored(int(np.prod(shape)), path.stat().st_size * checks.MAX_DEFLATE_RATIO)
         content = scipy.io.loadmat(path, appendmat=False)
         variables = dict(item for key, value in content.items() for item in _numeric(key, value))
-        name = arrays.choose_variable({key: value.shape for key, value in variables.items()}, options)
+        name = bare.choose_variable({key: value.shape for key, value in variables.items()}, options)
         array = StoredArray.in_memory(path, variables[name])
-    return [arrays.read(array, options, variable=name)]
+    return [bare.read(array, options, variable=name)]
 
 
 def _numeric(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:

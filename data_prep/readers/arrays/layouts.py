@@ -7,9 +7,9 @@ import numpy as np
 
 from data_prep import fourier
 from data_prep.readers import checks, inference
+from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.stored import StoredArray
 
 PLANE = ("row", "column")
 

@@ -7,10 +7,11 @@ from typing import IO
 
 import numpy as np
 
-from data_prep.readers import arrays, checks
+from data_prep.readers import checks
+from data_prep.readers.arrays import bare
+from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.stored import StoredArray
 from data_prep.scans import ImageScan, KspaceScan
 
 NUMERIC = "biufc"
@@ -28,7 +29,7 @@ def stored(path: Path) -> StoredArray:
 
 def read_npy(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     """Reads an array, leaving k-space on disk."""
-    return [arrays.read(stored(path), options)]
+    return [bare.read(stored(path), options)]
 
 
 def read_npz(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
@@ -42,11 +43,11 @@ def read_npz(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
                 if dtype.kind in NUMERIC:
                     checks.check_stored(math.prod(shape) * dtype.itemsize, member.file_size)
                     shapes[member.filename.removesuffix(".npy")] = shape
-        name = arrays.choose_variable(shapes, options)
+        name = bare.choose_variable(shapes, options)
         checks.check_loadable(shapes[name])
         with archive.open(f"{name}.npy") as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
-    return [arrays.read(StoredArray.in_memory(path, array), options, variable=name)]
+    return [bare.read(StoredArray.in_memory(path, array), options, variable=name)]
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -1,0 +1,1 @@
+"""Images: DICOM, volumes and pictures."""

@@ -1,0 +1,1 @@
+"""Scanner readouts: MRD, Siemens and Pulseq."""
