@@ -11,7 +11,7 @@ from data_prep.dataset import open_dataset
 from recon_tf import registry
 from recon_tf.evaluation import report, scoring, tables
 from recon_tf.evaluation.cases import USUAL_MASK
-from recon_tf.methods.base import ZERO_FILLED, load
+from recon_tf.registry import ZERO_FILLED, load
 from recon_tf.runs import checkpoint
 from recon_tf.training import job
 from scripts import keep_run

@@ -14,7 +14,6 @@ from data_prep.fourier import fftc
 from recon_tf import registry
 from recon_tf.deployment import formats, int8
 from recon_tf.evaluation.cases import USUAL_MASK
-from recon_tf.methods import trained
 from recon_tf.training.settings import Settings
 
 _SLICES, _BATCH = 4, 2
@@ -36,19 +35,12 @@ def _kspace(count: int = _SLICES) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([fftc(slices[n])[None] for n in range(count)]) * mask, mask
 
 
-def _record(name: str) -> dict[str, Any]:
-    recipe = registry.get_recipe(name)
-    return {"model": name, "network": recipe.config, "input_peak": recipe.input_peak, "real_images": recipe.real_images}
-
-
 def inference(name: str, _: Path) -> Work:
     """`reconstruct` with random weights, once its graph is made."""
-    from recon_tf.methods import serving
-
-    network, rng = serving.build_network(_record(name)), np.random.default_rng(0)
+    network, rng = registry.build_network(registry.new_record(name)), np.random.default_rng(0)
     for variable in network.trainable_variables:  # TensorFlow would optimise weights that are all zero out of the graph
         variable.assign(variable + rng.random(variable.shape, np.float32) / 1000)
-    model = trained.wrap(network, _record(name))
+    model = registry.wrap(network, registry.new_record(name))
     count = 1 if name in ("swinmr", "vigu2", "vigu2_gan") else model.batch_samples // 256**2
     model.server.compile()
     return Work(functools.partial(model.reconstruct, *_kspace(count)), count, count * model.cost()["gmacs"] * 1e9)
@@ -59,7 +51,7 @@ def _learner(name: str, **flags: Any) -> Any:
 
     flags = {"batch_size": _BATCH, "strip_rows": 0, "perceptual_weight": 0} | flags
     settings, slices = Settings(**{**registry.get_recipe(name).defaults, **flags}), open_dataset(None).splits["train"]
-    return stepper.make_learner(_record(name), settings, slices, USUAL_MASK, cluster.join("auto"))
+    return stepper.make_learner(registry.new_record(name), settings, slices, USUAL_MASK, cluster.join("auto"))
 
 
 def training(name: str, _: Path, **flags: Any) -> Work:
@@ -102,7 +94,7 @@ def augmentation(_: Path) -> Work:
 
 def exported(kind: str, name: str, folder: Path) -> Work:
     """A shipped model's export, run by that format's own runtime."""
-    model = trained.load_trained(name)
+    model = registry.load_trained(name)
     if kind == "int8":
         int8.export_int8(model, open_dataset(None), folder / name)
     else:

@@ -13,7 +13,7 @@ from data_prep.fourier import fftc
 from recon_tf import registry
 from recon_tf.evaluation.metrics import psnr
 from recon_tf.methods.base import zero_filled
-from recon_tf.methods.trained import load_trained
+from recon_tf.registry import load_trained
 from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def main(flags: dict) -> None:
     options = Options(**flags)
     model, mask = load_trained(options.model), checkpoint.trained_mask(checkpoint.find_model(options.model))
     slices, scores = open_dataset(options.data_dir, ("val",)).splits["val"].spread(48), []
-    by_slice = registry.MODELS[model.record["model"]].startswith("vigu")
+    by_slice = registry.MODELS[model.record.model].startswith("vigu")
     for number in range(len(slices)):
         image = slices[number] / (slices[number].max() if by_slice else 1)
         kspace = fftc(image)[None, None] * mask

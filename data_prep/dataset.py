@@ -47,7 +47,7 @@ def _measured_slices(scan: KspaceScan, path: Path, slicing: Slicing) -> tuple[li
         peak = images.max()
         for position in positions:
             kspace = scan.kspace[position : position + 1]
-            if not sampling.is_fully_sampled(sampling.measured_mask(kspace)[0]):
+            if not sampling.is_gapless(sampling.measured_mask(kspace)[0]):
                 raise InputError(f"{path} is undersampled, so it cannot serve as a reference; move it out of the data")
             yield kspace[0] / peak
 

@@ -34,13 +34,3 @@ def center_fit(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         target.append(slice(new // 2 - size // 2, new // 2 - size // 2 + size))
     fitted[tuple(target)] = array[tuple(source)]
     return fitted
-
-
-def compress_coils(kspace: np.ndarray, count: int) -> np.ndarray:
-    """Each slice's `count` strongest principal components across coils; unchanged if there are no more coils."""
-    if kspace.shape[1] <= count:
-        return kspace
-    flat = kspace.reshape(*kspace.shape[:2], -1)
-    unit = flat / np.maximum(np.abs(flat).max(axis=(1, 2), keepdims=True), np.finfo(np.float32).tiny)
-    _, vectors = np.linalg.eigh(unit @ unit.conj().swapaxes(1, 2))
-    return (vectors[..., -count:].conj().swapaxes(1, 2) @ flat).reshape(len(kspace), count, *kspace.shape[2:])

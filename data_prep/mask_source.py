@@ -1,18 +1,20 @@
-"""Where a command's mask comes from: a kind and a rate, or a file."""
+"""Where a command's mask comes from: a kind with a rate or an acceleration, or a file."""
 
 import dataclasses
 import functools
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from data_prep.command import check_options, option
 from data_prep.errors import InputError
 from data_prep.fourier import center_fit
-from data_prep.masks import MASK_KINDS, MAX_SIDE, Shape, check_rate, make_mask
+from data_prep.masks import MASK_KINDS, MAX_SIDE, Shape, accelerated_mask, check_rate, make_mask
 
 _SUFFIXES = (".mat", ".npy", ".png", ".tif", ".tiff")
+_ACS = 24
 
 
 def _matlab_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -83,21 +85,41 @@ class MaskSource:
     rate: float | None = option("Percentage of k-space sampled.", None)
     mask_seed: int = option("Seed of the mask's pattern.", 0, least=0)
     mask_file: Path | None = option("A mask in a .mat, .npy, .png or .tif file, in place of --mask and --rate.", None)
+    acceleration: int | None = option("In place of --rate: every R-th line, or as many at random.", None, least=1)
+    acs: int | None = option(
+        f"With --acceleration: the central lines that are added; {_ACS} if not given.", None, least=0
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
         if self.rate is not None:
             check_rate(self.rate)
-        if self.mask_file and (self.mask or self.rate):
-            raise InputError("give either --mask_file, or --mask and --rate, not both")
-        if (self.mask is None) != (self.rate is None):
+        if self.mask_file and (self.mask or self.rate or self.acceleration):
+            raise InputError("give either --mask_file, or --mask with --rate or --acceleration, not both")
+        if self.acceleration:
+            if self.rate or self.mask not in (None, "equispaced", "random"):
+                raise InputError("--acceleration takes the place of --rate, with --mask equispaced or random")
+            object.__setattr__(self, "mask", self.mask or "equispaced")
+            object.__setattr__(self, "acs", _ACS if self.acs is None else self.acs)
+        elif self.acs is not None:
+            raise InputError("--acs goes with --acceleration, as in --mask equispaced --acceleration 4 --acs 24")
+        elif (self.mask is None) != (self.rate is None):
             raise InputError("--mask and --rate go together, as in --mask gauss1d --rate 30")
 
     def __bool__(self) -> bool:
         return bool(self.mask or self.mask_file)
 
     def __str__(self) -> str:
+        if self.acceleration:
+            return f"{self.mask} {self.acceleration}x, {self.acs} ACS"
         return self.mask_file.name if self.mask_file else f"{self.mask} {self.rate:g}%"
+
+    @property
+    def label(self) -> str:
+        """The mask as part of a folder's name; empty if there is none."""
+        if self.acceleration:
+            return f"{self.mask}_{self.acceleration}x_acs{self.acs}"
+        return self.mask_file.stem if self.mask_file else f"{self.mask}_{self.rate:g}" if self else ""
 
     @functools.cached_property
     def _made(self) -> dict[Shape, np.ndarray]:
@@ -110,6 +132,8 @@ class MaskSource:
         return self._made[shape]
 
     def _make(self, shape: Shape) -> np.ndarray:
+        if self.mask and self.acceleration:
+            return accelerated_mask(self.mask, self.acceleration, self.acs or 0, shape, self.mask_seed)
         if self.mask and self.rate:
             return make_mask(self.mask, self.rate, shape, self.mask_seed)
         if not self.mask_file:
@@ -122,7 +146,7 @@ class MaskSource:
             )
         return np.broadcast_to(mask, shape).copy()
 
-    def describe(self, shape: Shape) -> dict[str, object]:
+    def describe(self, shape: Shape) -> dict[str, Any]:
         """A record of the mask for `shape`: its name, achieved rate in percent, and a digest of its pattern."""
         mask = self.for_shape(shape)
         return {

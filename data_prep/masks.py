@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from data_prep.errors import InputError
+from data_prep.fourier import center_fit
 
 Shape = tuple[int, int]
 MAX_SIDE = 4096
@@ -153,6 +154,17 @@ def make_mask(kind: str, rate: float, shape: Shape = (256, 256), seed: int = 0) 
         columns = _LINE_KINDS[kind](shape[1], max(1, round(shape[1] * rate / 100)), rng)
         return np.tile(columns, (shape[0], 1))
     return _POINT_KINDS[kind](shape, max(1, round(math.prod(shape) * rate / 100)), rng)
+
+
+def accelerated_mask(kind: str, acceleration: int, acs: int, shape: Shape, seed: int = 0) -> np.ndarray:
+    """`acs` central columns, and around them every `acceleration`-th one, or as many at random."""
+    if acs > shape[1]:
+        raise InputError(f"--acs is {acs}, but the slices have only {shape[1]} columns")
+    center = center_fit(np.ones(acs, bool), shape[1:])
+    columns = center | (_offsets(shape[1]) % acceleration == 0)
+    if kind == "random":
+        columns[~center] = np.random.default_rng(seed).permutation(columns[~center])
+    return np.tile(columns, (shape[0], 1))
 
 
 def keeps_columns(mask: np.ndarray) -> bool:

@@ -70,6 +70,10 @@ class SliceSet:
             return fit_square(image[None], np.ones(2), self.size)[0]
         return stored
 
+    def measured(self, index: int) -> bool:
+        """Whether a slice comes as measured k-space, and not as an image."""
+        return self.index[index][0].measured and not self.magnitudes
+
     def as_magnitudes(self) -> "SliceSet":
         """The same slices, with measured k-space replaced by its square root-sum-of-squares image."""
         return SliceSet(self.file, self.entries, self.size, magnitudes=True)

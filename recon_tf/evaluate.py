@@ -11,7 +11,7 @@ from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
 from data_prep.slicing import Slicing
 from data_prep.splits import SPLITS
-from recon_tf.methods.base import L1_WAVELET, ZERO_FILLED, load
+from recon_tf.registry import ZERO_FILLED, default_model, find_record, load
 from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
@@ -21,13 +21,15 @@ log = logging.getLogger(__name__)
 class Options:
     """What to score, and on what."""
 
-    model: tuple[str, ...] = option("A run folder, a shipped model or l1_wavelet; repeat it to compare.", ())
+    model: tuple[str, ...] = option("A run folder, a shipped model or a classical method; repeat it to compare.", ())
     data_dir: Path | None = option("Scans, or the output of prepare. Without it, the embedded sample.", None)
     output_dir: Path = option("Where the report goes.")
     split: str = option("The split to score, if the data has splits.", "test", choices=SPLITS)
     max_slices: int | None = option("Score only this many slices, evenly spread.", None, least=1)
     noise_db: float | None = option("Add noise this many dB below the signal, before undersampling.", None, least=0)
     magnitudes: bool = option("Simulate from measured scans' magnitude images, as the papers do.", False)
+    denoise: bool = option("Score each method's own image, in place of the one that keeps every sample.", False)
+    inside: bool = option("Score only the pixels inside the object, and not the background's noise.", False)
     per_volume: bool = option("Also score by fastMRI's per-volume protocol.", False)
     lesions: bool = option("Also report how much of small inserted lesions' contrast each model recovers.", False)
     fid: bool = option("Also compute the Fréchet Inception distance.", False)
@@ -47,8 +49,7 @@ def _check_output(options: Options) -> None:
 
 
 def _seen_scans(model: str) -> list[str]:
-    untrained = model in (ZERO_FILLED, L1_WAVELET)
-    return [] if untrained else checkpoint.read_record(checkpoint.find_model(model))["seen_scans"]
+    return record.seen_scans if (record := find_record(model)) else []
 
 
 def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
@@ -62,16 +63,17 @@ def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
     slices = open_dataset(options.data_dir, (options.split,), slicing, reading).splits[options.split]
     slices = slices.as_magnitudes() if options.magnitudes else slices
     if not seen:
-        default = "cascade" if slices[0].ndim == 3 else "cascade_magnitude"
+        default = default_model(real=not slices.measured(0))
         seen = {default: _seen_scans(default)}
     slices = (scoring.unseen(slices, seen) if options.split == "test" else slices).spread(options.max_slices)
     masks.for_shape(slices[0].shape[-2:])
     models = {name: load(name) for name in dict.fromkeys((ZERO_FILLED, *seen))}
     collectors: list[scoring.Collector] = [scoring.PerVolume()] if options.per_volume else []
     collectors += [fid.Fid(options.inception_weights)] if options.fid else []
-    results = scoring.score(models, slices, masks, options.noise_db, collectors)
+    results = scoring.score(models, slices, masks, options.noise_db, collectors, options.denoise, options.inside)
     if options.lesions:
-        for name, shares in lesions.recovered_contrast(models, slices, masks, options.noise_db).items():
+        recovered = lesions.recovered_contrast(models, slices, masks, options.noise_db, options.denoise)
+        for name, shares in recovered.items():
             results.extras[name]["lesions"] = shares
     report.write(results, options.output_dir)
     log.info("%s\nReport: %s", report.overview(results), options.output_dir / report.REPORT)

@@ -8,7 +8,7 @@ from data_prep import command, files
 from data_prep.command import option
 from data_prep.errors import InputError
 from recon_tf.deployment.formats import FORMATS, export_model
-from recon_tf.methods.trained import load_trained
+from recon_tf.registry import load_trained
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def main(flags: dict) -> None:
         from data_prep.dataset import open_dataset
         from recon_tf.deployment.int8 import export_int8
 
-        slicing = {name: model.record["slicing"][name] for name in ("plane", "size")}
+        slicing = {name: model.record.slicing[name] for name in ("plane", "size")}
         export_int8(model, open_dataset(options.data_dir, ("train", "val"), slicing), options.output)
     else:
         export_model(model, options.output, options.format)

@@ -1,15 +1,29 @@
-"""The table of models. A checkpoint can name only what is listed here."""
+"""The table of methods, classical and learned. A run folder can name only a model that is listed here."""
 
 import dataclasses
 import importlib
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from data_prep.dataset import Dataset
 from data_prep.errors import InputError
 from data_prep.slice_set import SliceSet
+from recon_tf.methods.base import Reconstructor
+from recon_tf.methods.trained import ImageModel, Trained
+from recon_tf.runs import checkpoint
+from recon_tf.runs.record import RunRecord, read_record
 from recon_tf.startup import import_tensorflow
 
+ZERO_FILLED = "zero_filled"
+#: Methods that need no training, and their classes.
+CLASSICAL = {
+    ZERO_FILLED: "recon_tf.methods.base.ZeroFilled",
+    "sense": "recon_tf.methods.sense.Sense",
+    "grappa": "recon_tf.methods.grappa.Grappa",
+    "l1_wavelet": "recon_tf.methods.l1_wavelet.L1Wavelet",
+}
+#: Networks, and the modules that hold their recipes.
 MODELS = {
     **dict.fromkeys(("sara_gan", "ra_gan", "sara_gan_nosn", "dagan", "dawgan", "dawgan_gp"), "sara_gan_tf.recipes"),
     **dict.fromkeys(("vigu4", "vigu2", "vigu4_gan", "vigu2_gan", "swinmr", "npidd_gan"), "vigu_tf.recipes"),
@@ -26,8 +40,8 @@ class Recipe:
         learner: Builds the `Learner` that trains it.
         defaults: `Settings` fields; for a paper's model, the paper's values.
         quick: What replaces them on the embedded sample.
-        input_peak: For a model of zero-filled magnitudes, the maximum that each input slice is scaled to
-            when there is no reference. None for a model that takes k-space and a mask.
+        method: Runs the network on measurements.
+        input_peak: For an `ImageModel`, the maximum that each input slice is scaled to when there is no reference.
         real_images: Whether the model holds only for k-space simulated from magnitude images.
         continuous: False if rounding can change a discrete choice inside the network, such as a graph's neighbours.
     """
@@ -38,6 +52,7 @@ class Recipe:
     tiny: Mapping[str, Any]
     defaults: Mapping[str, Any]
     quick: Mapping[str, Any]
+    method: type[Trained] = ImageModel
     input_peak: float | None = None
     real_images: bool = True
     continuous: bool = True
@@ -52,9 +67,62 @@ def model_names(package: str) -> list[str]:
     return [name for name, module in MODELS.items() if module.startswith(package + ".")]
 
 
+def default_model(real: bool) -> str:
+    """The best shipped model for the k-space of real-valued images, or for any other."""
+    return "cascade_magnitude" if real else "cascade"
+
+
 def get_recipe(name: str) -> Recipe:
     """Imports a model's recipe."""
     if name not in MODELS:
         raise InputError(f"unknown model {name!r}; the models are {', '.join(MODELS)}")
     import_tensorflow()
     return importlib.import_module(MODELS[name]).RECIPES[name]
+
+
+def new_record(name: str, tiny: bool = False, **fields: Any) -> RunRecord:
+    """The record of a new network, with any further `fields` of `RunRecord`."""
+    recipe = get_recipe(name)
+    network = dict(recipe.tiny if tiny else recipe.config)
+    return RunRecord(
+        model=name, network=network, input_peak=recipe.input_peak, real_images=recipe.real_images, **fields
+    )
+
+
+def find_record(model: str | Path) -> RunRecord | None:
+    """The record of a run folder or a shipped model, or None for a classical method. Loads no network."""
+    return None if model in CLASSICAL else read_record(checkpoint.find_model(model, tuple(CLASSICAL)))
+
+
+def build_network(record: RunRecord) -> Any:
+    """The untrained Keras model that a record describes, with its variables made."""
+    recipe = get_recipe(record.model)
+    network = recipe.network(**record.network)
+    network(*recipe.method.blank_inputs(64))
+    return network
+
+
+def wrap(network: Any, record: RunRecord, training: bool = False) -> Trained:
+    """The method that runs a built network."""
+    return get_recipe(record.model).method(network, record, training)
+
+
+def load_trained(model: str | Path) -> Trained:
+    """Loads a run folder or a shipped model by name."""
+    folder = checkpoint.find_model(model)
+    record = read_record(folder)
+    network = build_network(record)
+    checkpoint.restore(checkpoint.named_weights(network), folder / checkpoint.BEST)
+    loaded = wrap(network, record)
+    loaded.folder = folder
+    return loaded
+
+
+def load(model: str | Path = "cascade") -> Reconstructor:
+    """Loads a run folder, a shipped model or a classical method by name."""
+    if find_record(model):
+        return load_trained(model)
+    module, _, name = CLASSICAL[str(model)].rpartition(".")
+    method = getattr(importlib.import_module(module), name)()
+    method.name = model
+    return method

@@ -14,8 +14,7 @@ from data_prep.readers import ReadOptions
 from data_prep.slicing import Slicing
 from recon_tf import registry
 from recon_tf.evaluation import published
-from recon_tf.methods.base import ZERO_FILLED
-from recon_tf.runs import checkpoint
+from recon_tf.runs.record import read_record
 from recon_tf.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -79,7 +78,7 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     data, folder = _prepared(options, training.get("data_dir"), slicing, reading), options.output_dir / "runs"
     dataset = open_dataset(data, slicing=slicing)
     training |= {"data_dir": data} if "data_dir" in training else {}
-    trained = (cell for cell in cells if cell.model != ZERO_FILLED and not cell.noise_db)
+    trained = (cell for cell in cells if cell.model != registry.ZERO_FILLED and not cell.noise_db)
     runs = {cell: training | {"model": cell.model, "run_dir": folder / cell.run_name} for cell in trained}
     if options.list_runs:
         return _list_runs(runs, options)
@@ -87,7 +86,7 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
         job.fit(settings, cell.masks(options.mask_file), dataset)
     if not job.is_chief(training):
         return
-    seen = {cell.run_name: checkpoint.read_record(folder / cell.run_name)["seen_scans"] for cell in runs}
+    seen = {cell.run_name: read_record(folder / cell.run_name).seen_scans for cell in runs}
     test, rows = scoring.unseen(dataset.splits["test"].as_magnitudes(), seen).spread(options.max_slices), []
     for name in dict.fromkeys(cell.test_name for cell in cells):
         shared = [cell for cell in cells if cell.test_name == name]

@@ -1,4 +1,4 @@
-"""Setting up a command's process for TensorFlow."""
+"""Setting up a process for TensorFlow."""
 
 import ctypes
 import importlib
@@ -19,13 +19,14 @@ def _reuse_freed_memory() -> None:
 
 
 def import_tensorflow() -> None:
-    """In one of our commands, imports TensorFlow quietly and tunes the allocator. Other programs are left as they are.
+    """Imports TensorFlow quietly, unless the program already has. In one of our commands, tunes the allocator too.
 
     TensorFlow's libraries print as they load, before they read TF_CPP_MIN_LOG_LEVEL; set it to 0 to see everything.
     """
-    if "tensorflow" in sys.modules or not command.running:
+    if "tensorflow" in sys.modules:
         return
-    _reuse_freed_memory()
+    if command.running:
+        _reuse_freed_memory()
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
     with open(os.devnull, "w") as nowhere, os.fdopen(os.dup(2), "w") as stderr:

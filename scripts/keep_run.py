@@ -10,6 +10,7 @@ from data_prep import command, files
 from data_prep.command import option
 from recon_tf.evaluation.report import SUMMARY
 from recon_tf.runs import checkpoint
+from recon_tf.runs.record import read_record
 from recon_tf.training.run_folder import FLAGFILE
 
 RECORDS = Path(__file__).parents[1] / "benchmarks" / "records"
@@ -37,14 +38,14 @@ def read_flags(folder: Path) -> dict[str, str]:
 
 
 def _ship(run: Path, folder: Path) -> None:
-    record = checkpoint.read_record(run)
-    record["settings"] = {name: _portable(name, value) for name, value in record["settings"].items()}
+    record = read_record(run)
+    settings = {name: _portable(name, value) for name, value in record.settings.items()}
     with checkpoint.open_arrays(run / checkpoint.BEST) as file:
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     halved = {name: array.astype(np.float16) if name.endswith("kernel") else array for name, array in arrays.items()}
     checkpoint.save_arrays(folder / checkpoint.BEST, halved, checkpoint.load_notes(run / checkpoint.BEST))
-    files.write_json(folder / checkpoint.RECORD, record)
-    if record["mask"]:
+    dataclasses.replace(record, settings=settings).write(folder)
+    if record.mask:
         shutil.copy(run / checkpoint.MASK, folder)
 
 

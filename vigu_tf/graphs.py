@@ -15,8 +15,9 @@ from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan
 from data_prep.slicing import Slicing, cut_slices
 from recon_tf.methods.base import zero_filled
-from recon_tf.methods.trained import load_trained
+from recon_tf.registry import load_trained
 from recon_tf.runs import checkpoint
+from recon_tf.runs.record import read_record
 
 log = logging.getLogger(__name__)
 _STAGES = ("encoder 1", "encoder 2", "encoder 3", "bottleneck")
@@ -66,14 +67,14 @@ def main(flags: dict, mask: dict, reading: dict) -> None:
     if options.output.exists() and not options.overwrite:
         raise InputError(f"{options.output} exists; choose another --output, or add --overwrite")
     folder = checkpoint.find_model(options.model)
-    record = checkpoint.read_record(folder)
-    if not record["model"].startswith("vigu"):
-        raise InputError(f"{options.model} is a {record['model']}, which has no graphs; give a ViGU")
-    image = _read_slice(options, Slicing(**record["slicing"]), ReadOptions(**reading))
+    record = read_record(folder)
+    if not record.model.startswith("vigu"):
+        raise InputError(f"{options.model} is a {record.model}, which has no graphs; give a ViGU")
+    image = _read_slice(options, Slicing(**record.slicing), ReadOptions(**reading))
     point = _point(options.node, len(image))
     pattern = MaskSource(**mask).for_shape(image.shape) if mask else checkpoint.trained_mask(folder)
     seen = zero_filled(fftc(image)[None, None] * pattern)[..., None]
-    found = load_trained(folder).network.encoder_graphs(seen * np.float32(record["input_peak"] / seen.max()))
+    found = load_trained(folder).network.encoder_graphs(seen * np.float32(record.input_peak / seen.max()))
     graphs = [
         graph_figures.StageGraph(name, node, cell, np.asarray(neighbours[0]))
         for number, (name, (node, cell, neighbours)) in enumerate(zip(_STAGES, found, strict=True), 1)
@@ -83,7 +84,7 @@ def main(flags: dict, mask: dict, reading: dict) -> None:
         files.write_bytes(options.output, graph_figures.figure(image, graphs, point))
     else:
         files.write_bytes(
-            options.output, graph_figures.page(image, graphs, point, f"{record['model']} on {options.input.name}")
+            options.output, graph_figures.page(image, graphs, point, f"{record.model} on {options.input.name}")
         )
     log.info("Wrote %s", options.output)
 

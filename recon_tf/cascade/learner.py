@@ -63,7 +63,7 @@ class CascadeLearner(Learner):
         places = collections.Counter(number - number % span for number in numbers)
         for number in places:
             one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
-            if one.ndim == 3:
+            if self.slices.measured(picked[number]):
                 drawn.append(examples.from_kspace(one, layout, self.masks, rng))
             else:
                 drawn.append(examples.from_image(one, layout, self.masks, rng, real, self.settings.augment))

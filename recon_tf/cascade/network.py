@@ -9,7 +9,7 @@ from keras import layers, ops
 
 from recon_tf.nn.layers import Block, Composite, Network, crop_like, pad_to_multiple
 from recon_tf.physics.coil_maps import coil_maps, outer_level, refitted_maps
-from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum, root
+from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum, root, rss
 from recon_tf.physics.fft import filtered, ifft2c, mirrored, pixel_count, rolled
 from recon_tf.physics.operators import Encoding
 
@@ -119,23 +119,34 @@ def _if_several(coils: Complex, changed: Callable[[], Complex], otherwise: Compl
     return Complex(*ops.cond(_several(coils), lambda: tuple(changed()), lambda: tuple(otherwise)))
 
 
+def _encoding(mask: Tensor, maps: Complex) -> Encoding:
+    return Encoding(mask, maps.apply(lambda part: ops.expand_dims(part, 1)))
+
+
+def _first_set(maps: Complex) -> Complex:
+    return maps.apply(lambda part: part[:, 0])
+
+
 def _accelerated(change: Complex, encoding: Encoding, boost: Tensor) -> Complex:
     if encoding.maps is None:
         return change
-    return _if_several(encoding.maps, lambda: change.plus(encoding.correction(change, change).scaled(boost)), change)
+    return _if_several(
+        _first_set(encoding.maps), lambda: change.plus(encoding.correction(change, change).scaled(boost)), change
+    )
 
 
 def _refitted(encoding: Encoding, image: Complex, zero_filled_coils: Complex) -> Encoding:
     """The centre of k-space gives blurred maps, which a sharp image can correct."""
-    if (maps := encoding.maps) is None:
+    if encoding.maps is None:
         return encoding
+    maps = _first_set(encoding.maps)
 
     def refit() -> Complex:
         residual = zero_filled_coils.minus(filtered(encoding.expand(image), encoding.mask))
         return refitted_maps(maps, image, residual)
 
     image = image.apply(ops.stop_gradient)
-    return Encoding(encoding.mask, _if_several(maps, refit, maps).apply(ops.stop_gradient))
+    return _encoding(encoding.mask, _if_several(maps, refit, maps).apply(ops.stop_gradient))
 
 
 class Cascade(Network):
@@ -153,25 +164,30 @@ class Cascade(Network):
         self.combination = Combination()
         self.combination.build(None)  # also if `real`, so that either cascade can start from the other's weights
 
-    def _encode(self, measured: Complex, mask: Tensor) -> tuple[Encoding, Complex]:
+    def _encode(self, measured: Complex, mask: Tensor, maps: Complex | None) -> tuple[Encoding, Complex]:
         """The operator, and the zero-filled coil images."""
         if self.real:
             twins = mirrored(mask)
             image = ifft2c(measured.scaled(2 / (1 + twins))).real
             return Encoding(ops.maximum(mask, twins)), Complex.from_real(image)
-        return Encoding(mask, coil_maps(measured, mask)), ifft2c(measured)
+        return _encoding(mask, coil_maps(measured, mask) if maps is None else maps), ifft2c(measured)
 
-    def _unroll(self, kspace: Tensor, mask: Tensor) -> tuple[Encoding, Complex, Complex, Tensor]:
+    def _unroll(
+        self, kspace: Tensor, mask: Tensor, maps: Complex | None = None
+    ) -> tuple[Encoding, Complex, Complex, Tensor]:
         """The operator, the last stage's image, the zero-filled coil images, and their scale."""
         kspace = kspace * mask[..., None]
         scale = 4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(pixel_count(mask))
         measured = Complex.from_pairs(ops.divide_no_nan(kspace, scale[..., None]))
-        encoding, zero_filled_coils = self._encode(measured, mask)
+        encoding, zero_filled_coils = self._encode(measured, mask, maps)
         start = encoding.combine(zero_filled_coils)
         level = outer_level(measured, mask)
         noise_share = ops.divide_no_nan(level**2, ops.mean(start.power(), PLANE, keepdims=True))
         noise = 4 * level + ops.zeros_like(start.real)
         image, change = start, start.apply(ops.zeros_like)
+        if maps is not None:  # the centre may be skipped, so unfold first
+            for _ in range(20):
+                image = image.plus(encoding.correction(image, start))
         carried: list[Tensor] = []
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
             if stage is self.stages[len(self.stages) // 2]:
@@ -206,16 +222,26 @@ class Cascade(Network):
         undersampled = ops.min(encoding.mask, axis=PLANE, keepdims=True) < 1
         return root(ops.where(ops.logical_and(_several(coils), undersampled), combined, total))
 
-    def estimate(self, kspace: Tensor, mask: Tensor) -> Complex:
-        """The network's own coil images, before the measured samples are put back."""
-        kspace, mask, turn = self._upright(kspace, mask)
-        encoding, image, _, scale = self._unroll(kspace, mask)
-        return encoding.expand(image).scaled(scale).apply(turn)
+    def coil_images(
+        self, kspace: Tensor, masks: Tensor, calibration: Tensor = None, maps: Tensor = None, denoise: bool = False
+    ) -> Complex:
+        """Coil images that keep every measured sample, or with `denoise` the network's own."""
+        kspace, masks, turn = self._upright(kspace, masks)
+        if maps is not None:
+            maps = Complex.from_pairs(turn(maps[:, 0]) / ops.max(ops.abs(maps)))
+            maps = maps.scaled(1 / rss(maps))
+        elif calibration is not None:
+            known = ops.cast(ops.any(turn(calibration) != 0, axis=(1, 4)), "float32")[:, None]
+            peak = ops.max(ops.abs(calibration), axis=(1, 2, 3, 4), keepdims=True) * ops.rsqrt(pixel_count(known))
+            maps = coil_maps(Complex.from_pairs(turn(calibration / peak)), known)
+        encoding, image, zero_filled_coils, scale = self._unroll(kspace, masks, maps)
+        coils = encoding.expand(image) if denoise else encoding.complete(image, zero_filled_coils)
+        return coils.scaled(scale).apply(turn)
 
     def call(self, kspace: Tensor, mask: Tensor, training: bool = False) -> Tensor:
         """`(slice, coil, row, column, 2)` k-space and a `(slice, 1, row, column)` mask to one-channel images."""
         kspace, mask, turn = (kspace, mask, ops.copy) if training else self._upright(kspace, mask)
         encoding, image, zero_filled_coils, scale = self._unroll(kspace, mask)
         coils = encoding.complete(image, zero_filled_coils)
-        result = coils.real if self.real else self._magnitude(encoding, image, coils)
+        result = coils.real if self.real else self._magnitude(encoding, image, coils) if training else rss(coils)
         return turn((result if training else ops.relu(result)) * scale)[:, 0, :, :, None]

@@ -2,6 +2,7 @@
 
 from recon_tf.cascade.learner import CascadeLearner
 from recon_tf.cascade.network import Cascade
+from recon_tf.methods.trained import KspaceModel
 from recon_tf.registry import Recipe
 
 
@@ -20,6 +21,7 @@ def _cascade(real: bool) -> Recipe:
             "val_slices": 48,
         },
         quick={"epochs": 3, "max_minutes": 4},
+        method=KspaceModel,
         real_images=real,
     )
 

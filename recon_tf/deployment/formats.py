@@ -30,14 +30,18 @@ def import_extra(module: str, extra: str) -> Any:
         raise InputError(f"this format needs {module}: install sara-vigu with its [{extra}] extra") from error
 
 
+def _signature(model: Trained, output: str) -> Any:
+    from recon_tf.methods import serving
+
+    return serving.signature(lambda **inputs: {output: model.serve(**inputs)}, model.export_inputs)
+
+
 def _save_saved_model(model: Trained, folder: Path) -> None:
     import tensorflow as tf
 
-    from recon_tf.methods import serving
-
     module = tf.Module()
     module.weights = [variable.value for variable in model.network.weights]
-    module.serve = serving.signature(model.network, model.record["input_peak"])
+    module.serve = _signature(model, "image")
     tf.saved_model.save(module, str(folder), {"serving_default": module.serve})
 
 
@@ -49,11 +53,10 @@ def _open_saved_model(folder: Path) -> Runner:
 
 
 def _as_onnx(model: Trained, extra: str) -> bytes:
-    from recon_tf.methods import serving
     from recon_tf.physics.fft import by_matrices
 
     convert = import_extra("tf2onnx.convert", extra)
-    function = serving.signature(model.network, model.record["input_peak"], "reconstruction")  # names are unique here
+    function = _signature(model, "reconstruction")  # names are unique here
     with by_matrices():
         graph, _ = convert.from_function(function, function.input_signature, _OPSET)
     return graph.SerializeToString()
@@ -113,13 +116,13 @@ def _check(model: Trained, run: Runner) -> None:
     image = shepp_logan_phantom()[::4, 20:380:4].astype(np.float32)
     image += 0.05 * np.random.default_rng(0).random(image.shape, np.float32)
     images = np.stack([image, 3 * image[::-1]])[:, None]
-    if not model.record["real_images"]:
+    if not model.record.real_images:
         images = images * np.exp(2j * np.outer((1, -2), np.linspace(0, 1, image.shape[1])))[:, None]
     mask = USUAL_MASK.for_shape(image.shape)
     kspace = (fftc(images) * mask).astype(np.complex64)
     expected = model.reconstruct(kspace, mask)
     errors = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected) / expected.max()
-    strict = get_recipe(model.record["model"]).continuous
+    strict = get_recipe(model.record.model).continuous
     error, limit = (errors.max(), _TOLERANCE) if strict else (np.sqrt(np.mean(errors**2)), _RMS_TOLERANCE)
     if not error <= limit:
         raise InputError(f"the export differs from the model by {error:.2g} of the peak, so nothing was written")

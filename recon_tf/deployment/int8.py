@@ -23,9 +23,9 @@ _SLICES, _MOST_LOSS_DB = 16, 0.1
 def _cases(model: Trained, dataset: Dataset, split: str) -> list[cases.Case]:
     """Slices under the model's own mask, or gauss1d 30% if it serves all."""
     masks = cases.USUAL_MASK
-    if model.folder and model.record["mask"]:
+    if model.folder and model.record.mask:
         masks = MaskSource(mask_file=model.folder / checkpoint.MASK)
-    slices = get_recipe(model.record["model"]).splits(dataset)[split].spread(_SLICES)
+    slices = get_recipe(model.record.model).splits(dataset)[split].spread(_SLICES)
     return [cases.make_case(slices, n, masks) for n in range(len(slices))]
 
 

@@ -1,6 +1,7 @@
 """What a network costs, counted from its graph."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -34,11 +35,11 @@ def graph_macs(function: Any) -> int:
     return sum(_operation_macs(operation) for operation in reached & needed)
 
 
-def count_macs(network: keras.Model, takes_kspace: bool = False, size: int = 256) -> int:
-    """Multiply-accumulates for one slice."""
-    shapes = [(1, 1, size, size, 2), (1, 1, size, size)] if takes_kspace else [(1, size, size, 1)]
-    # A cascade in training mode has the same layers, without the branch that turns its input, which hides the sizes.
-    forward = tf.function(lambda *inputs: network(*inputs, training=takes_kspace), autograph=False)
+def count_macs(
+    network: keras.Model, shapes: Sequence[tuple[int, ...]] = ((1, 256, 256, 1),), training: bool = False
+) -> int:
+    """Multiply-accumulates for inputs of these shapes; by default for one image."""
+    forward = tf.function(lambda *inputs: network(*inputs, training=training), autograph=False)
     return graph_macs(forward.get_concrete_function(*map(tf.TensorSpec, shapes)))
 
 

@@ -34,7 +34,11 @@ def place_lesions(reference: np.ndarray, rng: np.random.Generator) -> dict[tuple
 
 
 def recovered_contrast(
-    models: Mapping[str, Reconstructor], slices: SliceSet, masks: MaskSource, noise_db: float | None = None
+    models: Mapping[str, Reconstructor],
+    slices: SliceSet,
+    masks: MaskSource,
+    noise_db: float | None = None,
+    denoise: bool = False,
 ) -> dict[str, dict[str, float]]:
     """For each model and kind of lesion: the change in its image inside the lesion, over the true change."""
     chosen = slices.spread(_SLICES)
@@ -45,9 +49,10 @@ def recovered_contrast(
         if not discs:
             continue
         gain = 1 + center_fit(np.sum([contrast * disc for (_, contrast), disc in discs.items()], 0), healthy.mask.shape)
-        ill = dataclasses.replace(healthy, kspace=fftc(ifftc(healthy.kspace) * gain.astype(np.float32)))
+        acquired = healthy.kspace.any(0) if healthy.measured else True
+        ill = dataclasses.replace(healthy, kspace=fftc(ifftc(healthy.kspace) * gain.astype(np.float32)) * acquired)
         for name, model in models.items():
-            without, within = cases.solve(model, [healthy, ill])
+            without, within = cases.solve(model, [healthy, ill], denoise)
             for kind, disc in discs.items():
                 shares[name][kind].append(
                     float((within - without)[disc].sum() / (kind[1] * healthy.reference[disc].sum()))

@@ -1,6 +1,7 @@
 """Image scores. The reference's maximum is the peak and the range."""
 
 import numpy as np
+from scipy import ndimage
 from skimage.metrics import structural_similarity
 
 DEFINITIONS = {
@@ -25,18 +26,26 @@ def psnr(reference: np.ndarray, result: np.ndarray) -> float:
     return float(-10 * np.log10(np.maximum(error, 10 ** (-_BEST_PSNR / 10))))
 
 
-def ssim(reference: np.ndarray, result: np.ndarray, data_range: float) -> float:
-    """Structural similarity of two `(row, column)` images."""
-    return float(structural_similarity(reference.astype(float), result.astype(float), data_range=data_range))
+def ssim(reference: np.ndarray, result: np.ndarray, data_range: float, inside: np.ndarray | None = None) -> float:
+    """Structural similarity of two `(row, column)` images; with `inside`, the mean of its map over those pixels."""
+    mean, each = structural_similarity(reference.astype(float), result.astype(float), data_range=data_range, full=True)
+    return float(mean if inside is None else each[inside].mean())
 
 
-def slice_scores(reference: np.ndarray, result: np.ndarray) -> dict[str, float]:
-    """Every score of `DEFINITIONS` for one `(row, column)` slice."""
-    peak, error = float(reference.max()), nmse(reference, result)
+def object_mask(reference: np.ndarray) -> np.ndarray:
+    """The object's pixels: where the smoothed image passes a tenth of its 99th percentile, with holes filled."""
+    smooth = ndimage.gaussian_filter(reference, 2)
+    return ndimage.binary_fill_holes(smooth > 0.1 * np.percentile(smooth, 99)) | (reference == reference.max())
+
+
+def slice_scores(reference: np.ndarray, result: np.ndarray, inside: np.ndarray | None = None) -> dict[str, float]:
+    """Every score of `DEFINITIONS` for one `(row, column)` slice, or for the pixels `inside` it."""
+    pixels = (reference, result) if inside is None else (reference[inside], result[inside])
+    peak, error = float(pixels[0].max()), nmse(*pixels)
     return {
-        "psnr": psnr(reference, result),
-        "ssim": ssim(reference, result, peak),
-        "ssim_paper": ssim(reference, result, 2 * peak),
+        "psnr": psnr(*pixels),
+        "ssim": ssim(reference, result, peak, inside),
+        "ssim_paper": ssim(reference, result, 2 * peak, inside),
         "nmse": error,
         "nmse_paper": error**0.5,
     }

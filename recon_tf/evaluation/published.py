@@ -10,7 +10,7 @@ from typing import Any
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.methods.base import ZERO_FILLED, load
+from recon_tf.registry import ZERO_FILLED, load
 from recon_tf.runs import checkpoint
 
 PROTOCOLS: dict[str, dict[str, Any]] = {

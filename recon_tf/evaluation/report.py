@@ -59,6 +59,7 @@ def overview(results: Results) -> str:
     """A few lines for the terminal."""
     about, width = results.about, max(map(len, results.models))
     lines = [f"{about['slices']} slices, {about['mask']['achieved_rate']}% sampled, k-space {about['kspace']}"]
+    lines[0] += ", denoised" * about["denoise"] + ", scored inside the object" * about["inside"]
     models = summarize(results)["models"]
     floor = next(iter(models.values()))["psnr"]
     for name, mean in models.items():

@@ -12,6 +12,7 @@ import numpy as np
 from data_prep.command import track
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
+from data_prep.measurement import MEASURED, SIMULATED
 from data_prep.slice_set import Entry, SliceSet
 from recon_tf.evaluation import cases, metrics
 from recon_tf.methods.base import Reconstructor
@@ -69,14 +70,19 @@ def unseen(slices: SliceSet, seen_scans: Mapping[str, Collection[str]], quiet: b
 
 
 def _solve_all(
-    models: Mapping[str, Reconstructor], slices: SliceSet, masks: MaskSource, noise_db: float | None, seconds: dict
+    models: Mapping[str, Reconstructor],
+    slices: SliceSet,
+    masks: MaskSource,
+    noise_db: float | None,
+    denoise: bool,
+    seconds: dict,
 ) -> Iterator[Solved]:
     places = iter(slices.index)
     for batch in cases.batches(cases.make_case(slices, n, masks, noise_db) for n in range(len(slices))):
         images = {}
         for name, model in models.items():
             start = time.perf_counter()
-            images[name] = cases.solve(model, batch)
+            images[name] = cases.solve(model, batch, denoise)
             seconds[name].append((time.perf_counter() - start) / len(batch))
             if not all(np.isfinite(image).all() for image in images[name]):
                 raise InputError(f"{name} gives images that are not finite; its weights are unusable")
@@ -85,9 +91,9 @@ def _solve_all(
 
 
 def _describe(slices: SliceSet, masks: MaskSource, noise_db: float | None) -> dict[str, Any]:
-    measured = {entry.measured and not slices.magnitudes for entry, _ in slices.index}
+    measured = set(map(slices.measured, range(len(slices))))
     return {
-        "kspace": " and ".join(cases.MEASURED if kind else cases.SIMULATED for kind in sorted(measured)),
+        "kspace": " and ".join(MEASURED if kind else SIMULATED for kind in sorted(measured)),
         "mask": masks.describe(slices[0].shape[-2:]),
         "noise_db": noise_db,
         "slices": len(slices),
@@ -157,15 +163,18 @@ def score(
     masks: MaskSource,
     noise_db: float | None = None,
     collectors: Sequence[Collector] = (),
+    denoise: bool = False,
+    inside: bool = False,
 ) -> Results:
-    """Scores every model on every slice."""
-    results = Results(models, [], _describe(slices, masks, noise_db), {name: {} for name in models}, {})
+    """Scores every model on every slice: with `denoise` its own image, and with `inside` only the object's pixels."""
+    about = _describe(slices, masks, noise_db) | {"denoise": denoise, "inside": inside}
+    results = Results(models, [], about, {name: {} for name in models}, {})
     for name, model in models.items():
-        for caveat in model.caveats(masks.for_shape(slices[0].shape[-2:]), cases.MEASURED in results.about["kspace"]):
+        for caveat in model.caveats(masks.for_shape(slices[0].shape[-2:]), MEASURED in results.about["kspace"]):
             log.warning("Note: %s %s.", name, caveat)
     seconds: dict[str, list[float]] = {name: [] for name in models}
     collectors = [*collectors, _Pictures()]
-    for solved in track(_solve_all(models, slices, masks, noise_db, seconds), "Scoring", len(slices)):
+    for solved in track(_solve_all(models, slices, masks, noise_db, denoise, seconds), "Scoring", len(slices)):
         entry = solved.entry
         where = {
             "scan": entry.name,
@@ -173,8 +182,9 @@ def score(
             "plane": entry.plane,
             "slice": entry.positions[solved.place],
         }
+        pixels = metrics.object_mask(solved.case.reference) if inside else None
         for name, image in solved.images.items():
-            results.rows.append({"model": name, **where, **metrics.slice_scores(solved.case.reference, image)})
+            results.rows.append({"model": name, **where, **metrics.slice_scores(solved.case.reference, image, pixels)})
         for collector in collectors:
             collector.add(solved)
     for collector in collectors:

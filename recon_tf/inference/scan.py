@@ -1,26 +1,27 @@
-"""One scan to its image: deciding what the scan is, undersampling it on request, and running a model slice by slice."""
+"""One scan to its reconstruction: deciding what the scan is, undersampling it on request, and running a method."""
 
 import dataclasses
 import functools
-import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from data_prep import sampling
-from data_prep.command import track
+from data_prep.command import check_options, option, track
 from data_prep.errors import InputError
-from data_prep.fourier import center_fit, fftc, ifftc
+from data_prep.fourier import center_fit, fftc
 from data_prep.mask_source import MaskSource, read_mask
-from data_prep.masks import Shape, keeps_columns
+from data_prep.masks import Shape
+from data_prep.measurement import MEASURED, SIMULATED, Measurement, measure, measure_scan, slice_order, undersample
 from data_prep.scans import ImageScan, KspaceScan
-from data_prep.slicing import holds_signal, plane_views
-from recon_tf.evaluation import metrics
-from recon_tf.evaluation.cases import MEASURED, SIMULATED, Case, batches, solve
-from recon_tf.inference import calibration
-from recon_tf.methods.base import ZERO_FILLED, Reconstructor, is_real_image, load, zero_filled
+from data_prep.slicing import PLANES, holds_signal, plane_views
+from data_prep.writers import PARTS
+from recon_tf.inference.reconstruction import Assembly, Reconstruction
+from recon_tf.methods.base import Reconstructor, zero_filled
 from recon_tf.methods.trained import ImageModel, Trained
+from recon_tf.registry import ZERO_FILLED, default_model, load
 
 log = logging.getLogger(__name__)
 PLAIN = "plain reconstruction"
@@ -28,135 +29,173 @@ _SSIM_WINDOW = 7
 
 
 @dataclasses.dataclass(frozen=True)
-class Result:
-    """Float32 `(slice, row, column)` images in the scan's units and order, and how they were made."""
+class ScanOptions:
+    """How to reconstruct, and what is wanted."""
 
-    images: np.ndarray
-    description: str
+    model: str | None = option("A run folder or a method's name; by default the best shipped one for the input.", None)
+    part: str = option("What is written.", "magnitude", choices=PARTS)
+    denoise: bool = option("Give the method's own image, in place of the one that keeps every sample.", False)
+    maps: Path | None = option("Coil maps to use, in a .npy, .h5 or .cfl file.", None)
+    save_maps: Path | None = option("Also write ESPIRiT's coil maps, to a .npy, .h5 or .cfl file.", None)
+    plane: str = option("Plane in which thin-slice image volumes are undersampled.", "axial", choices=PLANES)
 
-
-def _without_oversampling(kspace: np.ndarray, mask: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Crops the field of view along a fully sampled readout, which loses nothing and saves time."""
-    if rows >= len(mask) or not keeps_columns(mask):
-        return kspace, mask
-    return fftc(center_fit(ifftc(kspace, (-2,)), (rows, mask.shape[1])), (-2,)), mask[:rows]
+    def __post_init__(self) -> None:
+        check_options(self)
 
 
 class ScanReconstructor:
-    """Reconstructs scans with one model, or with the best shipped one for each if `model` is None."""
+    """Reconstructs scans, loading each method once. It works out only what `options` ask for, unless `everything`."""
 
-    def __init__(self, model: str | None, masks: MaskSource, plane: str = "axial") -> None:
-        self._model, self._masks, self._plane = model, masks, plane
+    def __init__(self, options: ScanOptions, masks: MaskSource, everything: bool = False) -> None:
+        self._options, self._masks, self._everything = options, masks, everything
         self._load = functools.cache(load)
 
-    def __call__(self, scan: ImageScan | KspaceScan) -> Result:
-        """The scan's image. What was done, and how well, is logged."""
+    def __call__(self, scan: ImageScan | KspaceScan) -> Reconstruction:
+        """The scan's reconstruction. What was done, and how well, is logged."""
         return self._from_images(scan) if isinstance(scan, ImageScan) else self._from_kspace(scan)
 
-    def _from_kspace(self, scan: KspaceScan) -> Result:
-        count = scan.kspace.shape[0]
-        slices = lambda: (scan.kspace[n : n + 1][0] for n in range(count))  # noqa: E731
-        full = all(sampling.is_fully_sampled(sampling.measured_mask(one[None])[0]) for one in slices())
-        if full and not self._masks:
-            log.info("The scan is fully sampled and there is no --mask, so this is the plain reconstruction.")
-            return Result(sampling.plain_reconstruction(scan), PLAIN)
-        if self._masks and not full:
+    def _method(self, real: bool) -> Reconstructor:
+        return self._load(self._options.model or default_model(real))
+
+    def _with_phase(self, available: bool, otherwise: str) -> bool:
+        if self._options.part != "magnitude" and not available:
+            raise InputError(f"--part {self._options.part} needs a phase, and {otherwise}")
+        return available and (self._everything or self._options.part != "magnitude")
+
+    def _from_kspace(self, scan: KspaceScan) -> Reconstruction:
+        count, order, maps = scan.kspace.shape[0], slice_order(scan), None
+        if self._options.maps:
+            from data_prep.readers.maps import read_maps
+
+            maps = read_maps(self._options.maps, scan.kspace.shape, scan.frames)
+        patterns = (sampling.measured_mask(scan.kspace[n : n + 1])[0] for n in range(count))
+        if self._masks and not all(map(sampling.is_gapless, patterns)):
             raise InputError("the scan is already undersampled; leave out the mask flags, and its own mask is used")
+        plain = not self._masks and not self._options.denoise and all(map(sampling.is_fully_sampled, patterns))
+        middle = measure(scan.kspace[count // 2 : count // 2 + 1][0]) if scan.kspace.shape[1] == 1 else None
+        real = middle is not None and bool(middle.kspace.any()) and middle.real
+        method = self._load(ZERO_FILLED) if plain else self._method(real)
+        if maps is not None and not plain and not method.takes_maps:
+            raise InputError(f"{method.name} does not use coil maps; leave out --maps, or choose cascade or sense")
 
-        def cases() -> Iterator[Case]:
-            for number, kspace in enumerate(slices()):
-                mask = sampling.measured_mask(kspace[None])[0]
-                if len(kspace) > 1 and mask.any() and self._model != ZERO_FILLED and not calibration.has_center(mask):
-                    kspace, mask = calibration.fill_center(kspace, mask, calibration.reference_lines(scan, number))
-                reference = center_fit(zero_filled(kspace), scan.image_shape) if full else np.zeros(scan.image_shape)
-                mask = mask & self._masks.for_shape(mask.shape) if full else mask
-                yield Case(*_without_oversampling(kspace, mask, scan.image_shape[0]), reference)
+        def undersampled(n: int) -> Measurement:
+            kspace, given = scan.kspace[n : n + 1][0], None if maps is None else maps[n]
+            return undersample(kspace, self._masks.for_shape(kspace.shape[1:]), scan.image_shape, given)
 
-        middle = scan.kspace[count // 2 : count // 2 + 1]
-        real = bool(middle.any()) and is_real_image(middle, sampling.measured_mask(middle)[0])
-        return self._run(cases(), count, real, SIMULATED if real else MEASURED, scored=full)
+        with_phase = self._with_phase(not method.magnitude_only, f"{method.name} gives only magnitudes")
+        assembly = Assembly((count, *scan.image_shape), scan.frames, with_phase)
+        measurements = map(undersampled, order) if self._masks else measure_scan(scan, maps)
+        references = sampling.plain_reconstruction(scan) if self._masks else None
+        if plain:
+            log.info("The scan is fully sampled and there is no --mask, so this is the plain reconstruction.")
+        origin = None if plain else SIMULATED if real else MEASURED
+        description = self._run(method, measurements, order, assembly, origin, references)
+        return self._result(scan, assembly.magnitude, assembly.phase, description, assembly.maps(scan.kspace.shape[1:]))
 
-    def _canvas(self, shape: Shape) -> Shape:
+    def _canvas(self, shape: Shape, method: Reconstructor) -> Shape:
         """Slices are padded to the size of a mask file, or of the mask that the model was trained for, if they fit."""
-        model = self._load(self._model) if self._model else None
-        wanted = model.record["mask"]["shape"] if isinstance(model, Trained) and model.record["mask"] else shape
+        wanted = method.record.mask.shape if isinstance(method, Trained) and method.record.mask else shape
         if self._masks.mask_file:
-            wanted = read_mask(self._masks.mask_file).shape
-            wanted = wanted if wanted[0] > 1 else (shape[0], wanted[1])
+            rows, columns = read_mask(self._masks.mask_file).shape
+            wanted = (rows if rows > 1 else shape[0], columns)
         return (wanted[0], wanted[1]) if wanted[0] >= shape[0] and wanted[1] >= shape[1] else shape
 
-    def _from_images(self, scan: ImageScan) -> Result:
-        model = self._load(self._model) if self._model else None
-        output = np.abs(scan.images)
-        if not self._masks and not isinstance(model, ImageModel):
+    def _from_images(self, scan: ImageScan) -> Reconstruction:
+        if self._options.maps or self._options.save_maps:
+            raise InputError("the input holds images, which have no coils; leave out --maps and --save_maps")
+        real = not np.iscomplexobj(scan.images)
+        with_phase = self._with_phase(not real, "the input's images are not complex")
+        method = self._method(real) if self._masks or self._options.model or self._options.denoise else None
+        if method is None or not (self._masks or self._options.denoise or method.magnitude_only):
             log.info("The input holds images and there is no --mask, so this is the plain reconstruction: a copy.")
-            return Result(output if np.iscomplexobj(scan.images) else scan.images, PLAIN)
+            phase = np.angle(scan.images) if with_phase else None
+            return self._result(scan, scan.images if real else np.abs(scan.images), phase, PLAIN)
+        with_phase &= self._with_phase(not method.magnitude_only, f"{method.name} gives only magnitudes")
 
         def in_plane(images: np.ndarray) -> list[np.ndarray]:
             volumes = np.split(images, scan.frames)
-            return [one for volume in volumes for one in next(plane_views(volume, scan, (self._plane,)))[1]]
+            return [one for volume in volumes for one in next(plane_views(volume, scan, (self._options.plane,)))[1]]
 
-        real = not np.iscomplexobj(scan.images)
-        slices, targets = in_plane(output if real else scan.images), in_plane(output)
-        canvas = self._canvas(slices[0].shape)
-        if not self._masks and isinstance(model, ImageModel):
+        def in_place(images: np.ndarray) -> np.ndarray:
+            output = np.empty(scan.images.shape, np.float32)
+            for target, image in zip(in_plane(output), images, strict=True):
+                target[:] = image
+            return output
+
+        slices = in_plane(np.abs(scan.images) if real else scan.images)
+        canvas = self._canvas(slices[0].shape, method)
+        assembly = Assembly((len(slices), *slices[0].shape), 1, with_phase)
+        if not self._masks and isinstance(method, ImageModel):
             log.info("There is no --mask, so the images are taken to be zero-filled already.")
-            refined = [
-                center_fit(model.refine(center_fit(one, canvas)[None])[0], one.shape)
-                for one in track(targets, "Slices")
-            ]
-            result = Result(np.stack(refined), f"reconstructed by {model.record['model']}")
+            for target, one in zip(assembly.magnitude, track(slices, "Slices"), strict=True):
+                target[:] = center_fit(method.refine(center_fit(np.abs(one), canvas)[None])[0], one.shape)
+            description = f"reconstructed by {method.name}"
         else:
-            mask = self._masks.for_shape(canvas)
-            cases = (Case(fftc(center_fit(one, canvas))[None], mask, np.abs(one)) for one in slices)
-            result = self._run(cases, len(slices), real, SIMULATED if real else "simulated from complex images", True)
-        for target, image in zip(targets, result.images, strict=True):
-            target[:] = image
-        return Result(output, result.description)
+            whole = np.ones(canvas, bool)
+            mask = self._masks.for_shape(canvas) if self._masks else whole
+            measurements = (measure(fftc(center_fit(one, canvas))[None], mask, region=whole) for one in slices)
+            origin = SIMULATED if real else "simulated from complex images"
+            references = np.abs(slices) if self._masks else None
+            description = self._run(method, measurements, range(len(slices)), assembly, origin, references)
+        phase = None if assembly.phase is None else in_place(assembly.phase)
+        return self._result(scan, in_place(assembly.magnitude), phase, description)
 
-    def _run(self, cases: Iterator[Case], count: int, real: bool, origin: str, scored: bool) -> Result:
-        name = self._model or ("cascade_magnitude" if real else "cascade")
-        model, images, scores = self._load(name), [], []
-        brightest, probe = 0.0, None
-        for case, image in track(_solved(model, cases), "Slices", count):
-            images.append(image)
-            if image.sum() > brightest:
-                brightest, probe = image.sum(), case
-            if scored:
-                scores.append(
-                    (case.reference, image, solve(self._load(ZERO_FILLED), [case])[0] if image.any() else image)
-                )
-        if probe is None:
-            raise InputError("the scan holds only zeros")
-        for caveat in model.caveats(probe.mask, not real):
-            log.warning("Note: %s %s.", name, caveat)
-        slices = f"{count} slices" if count > 1 else "1 slice"
-        log.info("%s: %s, %.1f%% sampled, k-space %s.", name, slices, 100 * probe.mask.mean(), origin)
-        log.info(
-            "On the brightest slice, its estimate departs from the measured samples by %.2f%%.",
-            100 * departure(model, probe),
+    def _result(
+        self,
+        scan: ImageScan | KspaceScan,
+        magnitude: np.ndarray,
+        phase: np.ndarray | None,
+        description: str,
+        maps: np.ndarray | None = None,
+    ) -> Reconstruction:
+        return Reconstruction(
+            magnitude=magnitude, phase=phase, maps=maps, description=description, scan=scan, part=self._options.part
         )
-        if scored:
-            _log_scores(*map(np.stack, zip(*scores, strict=True)))
-        label = model.record["model"] if isinstance(model, Trained) else name
-        return Result(np.stack(images), f"reconstructed by {label} from {100 * probe.mask.mean():.0f}% of k-space")
 
+    def _run(
+        self,
+        method: Reconstructor,
+        measurements: Iterator[Measurement],
+        order: Sequence[int],
+        assembly: Assembly,
+        origin: str | None,
+        references: np.ndarray | None,
+    ) -> str:
+        """Fills `assembly` and returns the description. `origin` is that of k-space, or None for the plain image."""
+        baselines, rates, mask = None if references is None else np.zeros_like(references), [], None
+        solutions = track(method.solve(measurements, self._options.denoise), "Slices", len(order))
+        for solution, number in zip(solutions, order, strict=True):
+            assembly.add(number, solution)
+            measurement = solution.measurement
+            if not measurement.kspace.any():
+                continue
+            rates.append(100 * (mask := measurement.mask).mean())
+            if solution.maps is not None and (self._everything or self._options.save_maps):
+                assembly.add_maps(number, solution.maps)
+            elif self._options.save_maps:
+                from recon_tf.physics.espirit import sensitivity_maps
 
-def _solved(model: Reconstructor, cases: Iterator[Case]) -> Iterator[tuple[Case, np.ndarray]]:
-    """Each case with its image. A slice with no samples is blank."""
-    for batch in batches(cases):
-        blank = not batch[0].mask.any()
-        images = itertools.repeat(np.zeros(batch[0].reference.shape, np.float32)) if blank else solve(model, batch)
-        yield from zip(batch, images, strict=False)
-
-
-def departure(model: Reconstructor, case: Case) -> float:
-    """||A x - y|| / ||y||, for the model's own estimate x and the measured samples y."""
-    measured = (case.kspace * case.mask)[None]
-    return metrics.nmse(measured, fftc(model.estimate(measured, case.mask)) * case.mask) ** 0.5
+                assembly.add_maps(number, sensitivity_maps(measurement))
+            if baselines is not None:
+                baselines[number] = center_fit(zero_filled(measurement.kspace), baselines.shape[1:])
+        if mask is None:
+            raise InputError("the scan holds only zeros")
+        if origin is None:
+            return PLAIN
+        label = self._options.model or method.name
+        for caveat in method.caveats(mask, origin != SIMULATED):
+            log.warning("Note: %s %s.", label, caveat)
+        slices = f"{len(order)} slices" if len(order) > 1 else "1 slice"
+        log.info("%s: %s, %.1f%% sampled, k-space %s.", label, slices, np.mean(rates), origin)
+        if references is not None and baselines is not None:
+            _log_scores(references, assembly.magnitude, baselines)
+        verb = "denoised" if self._options.denoise else "reconstructed"
+        return f"{verb} by {method.name} from {np.mean(rates):.0f}% of k-space"
 
 
 def _log_scores(references: np.ndarray, results: np.ndarray, baselines: np.ndarray) -> None:
+    from recon_tf.evaluation import metrics
+
     kept = np.flatnonzero(holds_signal(references))
     if not kept.size or min(references.shape[1:]) < _SSIM_WINDOW:
         log.info("No slice holds enough signal to be scored.")

@@ -1,20 +1,20 @@
-"""One interface for zero-filling, compressed sensing and every network."""
+"""One interface for every method, classical or learned: measurements in, coil images out."""
 
 import abc
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from data_prep.errors import InputError
-from data_prep.fourier import ifftc, rss
-from recon_tf.startup import import_tensorflow
-
-ZERO_FILLED, L1_WAVELET = "zero_filled", "l1_wavelet"
-_ASYMMETRY = 0.01
+from data_prep.fourier import center_fit, fftc, ifftc, rss
+from data_prep.measurement import Measurement, measure
 
 
 def zero_filled(kspace: np.ndarray) -> np.ndarray:
-    """The root-sum-of-squares image of `(slice, coil, row, column)` k-space."""
+    """The root-sum-of-squares image of `(..., coil, row, column)` k-space."""
     return rss(ifftc(kspace))
 
 
@@ -23,35 +23,62 @@ def as_pairs(kspace: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(kspace, np.complex64)[..., None].view(np.float32)
 
 
-def is_real_image(kspace: np.ndarray, mask: np.ndarray) -> bool:
-    """Whether masked k-space is one coil's and conjugate-symmetric, as when simulated from magnitude images."""
-    if kspace.shape[1] > 1:
-        return False
-    rows, columns = ((2 * (size // 2) - np.arange(size)) % size for size in mask.shape)
-    paired = mask & mask[rows][:, columns]
-    samples, twins = kspace[..., paired], kspace[..., rows[:, None], columns][..., paired].conj()
-    return bool(np.abs(samples - twins).sum() <= _ASYMMETRY * np.abs(samples).sum())
+@dataclasses.dataclass(frozen=True, eq=False)
+class Solution:
+    """A measurement's complex64 `(coil, row, column)` images, and any `(set, coil, row, column)` maps behind them."""
+
+    measurement: Measurement
+    coil_images: np.ndarray
+    maps: np.ndarray | None = None
+
+    @property
+    def magnitude(self) -> np.ndarray:
+        """The root sum of squares, cropped to the image's shape."""
+        return rss(center_fit(self.coil_images, self.measurement.image_shape))
 
 
-def _checked(kspace: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def conform(coil_images: np.ndarray, measurement: Measurement, denoise: bool) -> None:
+    """In place: zeroes the samples outside the region and, unless `denoise`, puts the measured ones back."""
+    for image, measured in zip(coil_images, measurement.kspace, strict=True):
+        kspace = fftc(image) * measurement.region
+        image[:] = ifftc(kspace if denoise else np.where(measurement.mask, measured, kspace))
+
+
+def _measurements(kspace: np.ndarray, mask: np.ndarray) -> Iterator[Measurement]:
+    """Checks a user's arrays, and yields their slices."""
     kspace, mask = np.asarray(kspace), np.asarray(mask)
     if kspace.ndim != 4 or not kspace.size:
         raise InputError(f"k-space is (slice, coil, row, column), with no axis left out or empty; got {kspace.shape}")
     if not np.iscomplexobj(kspace):
         raise InputError(f"k-space must be complex; got {kspace.dtype}")
-    if mask.shape != kspace.shape[2:]:
-        raise InputError(f"the mask has shape {mask.shape} but the slices have {kspace.shape[2:]}")
+    shape = (len(kspace), *kspace.shape[2:])
+    try:
+        masks = np.broadcast_to(mask[:, 0] if mask.ndim == 4 and mask.shape[1] == 1 else mask, shape)
+    except ValueError as error:
+        raise InputError(
+            f"the mask has shape {mask.shape} but the slices have {shape[1:]}; "
+            "give (column,), (row, column) or (slice, row, column)"
+        ) from error
     if not mask.any() or not np.isin(mask, (0, 1)).all():
         raise InputError("the mask must be true or 1 where k-space was sampled, and false or 0 elsewhere")
-    return kspace, mask.astype(bool)
+    for one, sampled in zip(kspace, masks, strict=True):
+        yield measure(one, sampled.astype(bool), region=np.ones(shape[1:], bool) if sampled.all() else None)
 
 
 class Reconstructor(abc.ABC):
     """Turns undersampled k-space into images. `folder` is where a trained model came from."""
 
+    #: The method's row in the registry.
+    name = ""
     folder: Path | None = None
     #: How many k-space samples one call of the model takes, unless a single slice has more.
     batch_samples = 4 * 256 * 256
+    #: Whether several coils need ACS, a reference scan or maps.
+    needs_calibration = True
+    #: Whether the method can use the user's maps.
+    takes_maps = False
+    #: True for a method of magnitudes alone, which has no phase of its own and cannot keep samples.
+    magnitude_only = False
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
@@ -61,59 +88,71 @@ class Reconstructor(abc.ABC):
         """A network's `parameters`, and its `gmacs` for one 256x256 slice."""
         return {}
 
-    def reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    def reconstruct(self, kspace: np.ndarray, mask: np.ndarray, denoise: bool = False) -> np.ndarray:
         """Magnitudes in the input's units, float32 `(slice, row, column)`.
 
         Args:
             kspace: Complex `(slice, coil, row, column)`, centred and orthonormal. Samples outside the mask are ignored.
-            mask: Boolean `(row, column)`, true where sampled.
+            mask: True where sampled: `(row, column)`, a row of columns, or `(slice, row, column)`.
+            denoise: Gives the method's own image, in place of the one that keeps every measured sample.
         """
-        kspace, mask = _checked(kspace, mask)
-        images = np.empty((len(kspace), *mask.shape), np.float32)
-        step = max(1, self.batch_samples // kspace[0].size)
-        for start in range(0, len(kspace), step):
-            batch = np.where(mask, kspace[start : start + step], 0).astype(np.complex64)
-            if not np.isfinite(batch).all():
-                raise InputError("k-space holds NaN or infinite samples")
-            images[start : start + step] = zero_filled(batch) if mask.all() else self._reconstruct(batch, mask)
-        return images
+        return np.stack([solution.magnitude for solution in self.solve(_measurements(kspace, mask), denoise)])
 
     def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """The model's own complex coil images, from masked k-space: what it predicts that the scanner saw.
+        """The method's own complex `(slice, coil, row, column)` images: what it predicts that the scanner saw."""
+        return np.stack([solution.coil_images for solution in self.solve(_measurements(kspace, mask), denoise=True)])
 
-        A model that gives only magnitudes borrows the phase and coil weights of the zero-filled images.
-        """
-        images = self.reconstruct(kspace, mask)[:, None]
-        if is_real_image(kspace, mask):
-            return images.astype(np.complex64)
-        coils = ifftc(kspace)
-        return images * coils / np.maximum(rss(coils), np.finfo(np.float32).tiny)[:, None]
+    def solve(self, measurements: Iterable[Measurement], denoise: bool = False) -> Iterator[Solution]:
+        """The solution of each measurement in turn, holding only a batch of them at a time."""
+
+        def kind(one: Measurement) -> tuple:
+            plain = one.mask.all() if self.magnitude_only else one.complete and not denoise
+            return plain or not one.kspace.any(), one.kspace.shape, np.shape(one.calibration), np.shape(one.maps)
+
+        for (plain, shape, *_), run in itertools.groupby(measurements, kind):
+            while batch := list(itertools.islice(run, max(1, self.batch_samples // np.prod(shape)))):
+                if plain:
+                    yield from (Solution(one, ifftc(one.kspace), one.maps) for one in batch)
+                    continue
+                for one in batch:
+                    if self.needs_calibration and len(one.kspace) > 1 and one.maps is None:
+                        one.acs(3)  # refuses a slice that has none
+                yield from self._solve(batch, denoise)
 
     @abc.abstractmethod
-    def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """As `reconstruct`, for one small, checked and masked batch."""
+    def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
+        """For measurements of one shape: coil images that keep every sample, or with `denoise` the method's own."""
+
+
+class Classical(Reconstructor):
+    """A method that takes one slice at a time, scaled so that the largest sample is that of an image of ones."""
+
+    batch_samples = 1
+
+    def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
+        (measurement,) = batch
+        scale = np.abs(measurement.kspace).max() / np.float32(np.sqrt(measurement.mask.size))
+        calibration = None if measurement.calibration is None else measurement.calibration / scale
+        own = self._estimate(
+            dataclasses.replace(measurement, kspace=measurement.kspace / scale, calibration=calibration)
+        )
+        coil_images = (own.coil_images * scale).astype(np.complex64, copy=False)
+        conform(coil_images, measurement, denoise)
+        return [Solution(measurement, coil_images, own.maps)]
+
+    @abc.abstractmethod
+    def _estimate(self, measurement: Measurement) -> Solution:
+        """The method's own coil images."""
+
+    def _require_coils(self, measurement: Measurement) -> None:
+        if len(measurement.kspace) == 1:
+            raise InputError(f"{self.name} needs several coils, and this k-space has one; use cascade or l1_wavelet")
 
 
 class ZeroFilled(Reconstructor):
     """The inverse transform, with missing samples left at zero."""
 
-    def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return zero_filled(kspace)
+    needs_calibration = False
 
-    def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """The zero-filled coil images."""
-        return ifftc(kspace)
-
-
-def load(model: str | Path = "cascade") -> Reconstructor:
-    """Loads a run folder, a shipped model by name, `l1_wavelet` or `zero_filled`."""
-    if model == ZERO_FILLED:
-        return ZeroFilled()
-    if model == L1_WAVELET:
-        import_tensorflow()
-        from recon_tf.methods.l1_wavelet import L1Wavelet
-
-        return L1Wavelet()
-    from recon_tf.methods.trained import load_trained
-
-    return load_trained(model)
+    def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
+        return [Solution(one, ifftc(one.kspace)) for one in batch]

@@ -3,10 +3,9 @@
 import numpy as np
 import pywt
 
-from recon_tf.methods.base import Reconstructor, is_real_image
-from recon_tf.physics.coil_maps import coil_maps
-from recon_tf.physics.complex import Complex
-from recon_tf.physics.operators import Encoding
+from data_prep.measurement import Measurement
+from recon_tf.methods.sense import MapMethod
+from recon_tf.physics.solvers import Operator, fista
 
 _WAVELET = {"wavelet": "db2", "mode": "periodization"}
 _LEVELS = 4
@@ -21,7 +20,7 @@ def _shrink(image: np.ndarray, threshold: float, shift: np.ndarray) -> np.ndarra
     return np.roll(restored, -shift, (-2, -1))
 
 
-class L1Wavelet(Reconstructor):
+class L1Wavelet(MapMethod):
     """Minimises ||A x - y||^2 / 2 + weight ||W x||_1 by FISTA, with the zero-filled image's bright level as the unit.
 
     Conjugate-symmetric k-space is given a real-valued image.
@@ -30,22 +29,11 @@ class L1Wavelet(Reconstructor):
     def __init__(self, weight: float = 0.003, iterations: int = 100) -> None:
         self.weight, self.iterations = weight, iterations
 
-    def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """The solution as coil images."""
-        real, weights = is_real_image(kspace, mask), mask.astype(np.float32)
-        scale = np.abs(kspace).max(axis=(1, 2, 3), keepdims=True) / np.float32(np.sqrt(mask.size))
-        measured = Complex.from_array(kspace / np.where(scale > 0, scale, 1))
-        encoding = Encoding(weights, coil_maps(measured, weights) if kspace.shape[1] > 1 else None)
-        start = encoding.adjoint(measured).to_array()
-        unit = np.maximum(np.percentile(np.abs(start), 99, axis=(1, 2, 3), keepdims=True), 1e-6).astype(np.float32)
-        target, rng = Complex.from_array(start / unit), np.random.default_rng(0)
-        image = ahead = np.zeros_like(start.real if real else start)
-        for step in range(self.iterations):
-            change = encoding.correction(Complex.from_array(ahead), target).to_array()
-            shift = rng.integers(2**_LEVELS, size=2)
-            image, last = _shrink(ahead + (change.real if real else change), self.weight, shift), image
-            ahead = image + step / (step + 3) * (image - last)
-        return encoding.expand(Complex.from_array(image)).to_array() * unit * scale
+    def _images(self, measurement: Measurement, normal: Operator, adjoint: np.ndarray) -> np.ndarray:
+        threshold = self.weight * max(float(np.percentile(np.abs(adjoint[:, 0]), 99)), 1e-6)
+        rng = np.random.default_rng(0)
 
-    def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(self.estimate(kspace, mask), axis=1)
+        def proximal(image: np.ndarray) -> np.ndarray:
+            return _shrink(image.real if measurement.real else image, threshold, rng.integers(2**_LEVELS, size=2))
+
+        return fista(normal, adjoint, proximal, self.iterations)

@@ -1,41 +1,46 @@
-"""Trained networks behind the `Reconstructor` interface."""
+"""Trained networks behind the `Reconstructor` interface. Keras is imported only once there is a network."""
 
 import abc
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from data_prep.errors import InputError
-from data_prep.fourier import compress_coils
+from data_prep.fourier import ifftc, rss
 from data_prep.mask_source import mask_digest
-from recon_tf.methods.base import Reconstructor, as_pairs, is_real_image, zero_filled
-from recon_tf.runs import checkpoint
-from recon_tf.startup import import_tensorflow
+from data_prep.measurement import Measurement
+from recon_tf.methods.base import Reconstructor, Solution, as_pairs, conform, zero_filled
+from recon_tf.physics.coils import mix_coils, principal_coils
+from recon_tf.runs.record import RunRecord
 
-MOST_COILS = 12  # more are compressed to this many
+MOST_COILS = 16  # more are compressed to this many
 _MANY_WEIGHTS = 50_000_000  # reading them costs as much as several slices, so such a network takes more slices a call
 
 
 class Trained(Reconstructor):
-    """A network with its run record. See `serving.Server` for `fixed`."""
+    """A network with its run record. While `training`, its weights may change, and it tries any mask."""
 
-    def __init__(self, network: Any, record: dict[str, Any], fixed: bool = True) -> None:
-        from recon_tf.methods import serving
+    #: The names of an export's inputs, in order.
+    export_inputs: tuple[str, ...]
+    #: The `training` argument under which the network's graph has known sizes, so that its cost can be counted.
+    _counted_as_training = False
 
-        self.network, self.record = network, record
-        self.server = serving.Server(network, record["input_peak"], fixed)
+    def __init__(self, network: Any, record: RunRecord, training: bool = False) -> None:
+        from recon_tf.methods.serving import Server
+
+        self.network, self.record, self.name = network, record, record.model
+        self.server = Server(network, self._forward, fixed=not training)
+        self.needs_calibration &= not training
         self.batch_samples *= 4 if network.count_params() > _MANY_WEIGHTS else 1
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
-        found, trained = [], self.record["mask"]
-        if trained and trained["digest"] != mask_digest(mask):
-            size = "x".join(map(str, trained["shape"]))
-            found.append(
-                f"was trained for one {size} mask ({trained['name']}); this one differs, so expect worse images"
-            )
-        if measured and self.record["real_images"]:
+        found, trained = [], self.record.mask
+        if trained and trained.digest != mask_digest(mask):
+            size = "x".join(map(str, trained.shape))
+            found.append(f"was trained for one {size} mask ({trained.name}); this one differs, so expect worse images")
+        if measured and self.record.real_images:
             found.append("was trained on real-valued images, with no phase or coils; cascade suits measured k-space")
         return found
 
@@ -43,58 +48,116 @@ class Trained(Reconstructor):
         """The network's `parameters`, and its `gmacs` for one 256x256 slice."""
         from recon_tf.evaluation import cost
 
-        macs = cost.count_macs(self.network, takes_kspace=self.record["input_peak"] is None)
+        macs = cost.count_macs(self.network, [one.shape for one in self.blank_inputs(256)], self._counted_as_training)
         return {"parameters": cost.count_parameters(self.network), "gmacs": macs / 1e9}
+
+    @staticmethod
+    @abc.abstractmethod
+    def blank_inputs(size: int) -> list[np.ndarray]:
+        """The network's arguments for one empty square slice."""
 
     @abc.abstractmethod
     def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
         """The arrays that this model's export takes, for masked k-space."""
 
-    def _reconstruct(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return self.server(*self.served_inputs(kspace, mask).values())
+    @abc.abstractmethod
+    def serve(self, **inputs: Any) -> Any:
+        """What an export computes: `(slice, row, column, 1)` magnitudes in the input's units."""
+
+    @abc.abstractmethod
+    def _forward(self, **inputs: Any) -> Any:
+        """What the server computes."""
 
 
 class ImageModel(Trained):
     """One of the papers' models, which see only the zero-filled magnitude."""
 
+    export_inputs = ("image",)
+    magnitude_only, needs_calibration = True, False
+
+    @staticmethod
+    def blank_inputs(size: int) -> list[np.ndarray]:
+        """An image."""
+        return [np.zeros((1, size, size, 1), np.float32)]
+
     def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
         """The zero-filled image."""
         return {"image": zero_filled(kspace)[..., None]}
 
+    def serve(self, **inputs: Any) -> Any:
+        """The network sees each slice scaled to the record's `input_peak`."""
+        from keras import ops
+
+        scale = ops.max(inputs["image"], axis=(1, 2, 3), keepdims=True) / self.record.input_peak
+        return ops.relu(self.network(ops.divide_no_nan(inputs["image"], scale), training=False)) * scale
+
+    _forward = serve
+
     def refine(self, images: np.ndarray) -> np.ndarray:
         """Reconstructs `(slice, row, column)` magnitudes that are already zero-filled."""
-        return np.stack([self.server(image[None, ..., None].astype(np.float32))[0] for image in images])
+        return self.server({"image": images[..., None].astype(np.float32)})[..., 0]
+
+    def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
+        """Unless the image is real, it borrows the phase and the coils' shares of the zero-filled images."""
+        coils = ifftc(np.stack([one.kspace for one in batch]))
+        levels = rss(coils)
+        shares = np.divide(
+            coils, levels[:, None], np.full_like(coils, coils.shape[1] ** -0.5), where=levels[:, None] > 0
+        )
+        shares[[one.real for one in batch]] = 1
+        return list(map(Solution, batch, shares * self.refine(levels)[:, None]))
 
 
 class KspaceModel(Trained):
-    """A cascade."""
+    """A cascade. Its network's `coil_images` takes k-space, masks, calibration data, maps and `denoise`."""
+
+    export_inputs = ("kspace", "mask")
+    _counted_as_training = True  # the same layers, without the branch that turns the input
+
+    @property
+    def takes_maps(self) -> bool:  # type: ignore[override]
+        """Unless it is for real-valued images."""
+        return not self.record.real_images
+
+    @staticmethod
+    def blank_inputs(size: int) -> list[np.ndarray]:
+        """One coil's k-space, and a mask."""
+        return [np.zeros((1, 1, size, size, 2), np.float32), np.ones((1, 1, size, size), np.float32)]
 
     def served_inputs(self, kspace: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
         """k-space and its mask."""
-        if self.record["real_images"] and not is_real_image(kspace, mask):
+        return {"kspace": as_pairs(kspace), "mask": mask.astype(np.float32)}
+
+    def serve(self, **inputs: Any) -> Any:
+        """One mask serves every slice."""
+        return self.network(inputs["kspace"], inputs["mask"][None, None], training=False)
+
+    def _forward(self, **inputs: Any) -> Any:
+        from keras import ops
+
+        return ops.stack(self.network.coil_images(inputs.pop("kspace"), inputs.pop("masks"), **inputs), axis=-1)
+
+    def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
+        if self.record.real_images and not all(one.real for one in batch):
             raise InputError(
-                f"{self.record['model']} holds only for k-space simulated from magnitude images, "
+                f"{self.name} holds only for k-space simulated from magnitude images, "
                 "and this has phase or several coils; use cascade"
             )
-        return {"kspace": as_pairs(compress_coils(kspace, MOST_COILS)), "mask": mask.astype(np.float32)}
-
-    def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """The network's coil images, before the measured samples are put back."""
-        return self.network.estimate(as_pairs(kspace), mask.astype(np.float32)[None, None]).to_array()
-
-
-def wrap(network: Any, record: dict[str, Any], fixed: bool = True) -> Trained:
-    """The reconstructor for a built network."""
-    return (KspaceModel if record["input_peak"] is None else ImageModel)(network, record, fixed)
-
-
-def load_trained(model: str | Path) -> Trained:
-    """Loads a run folder or a shipped model by name."""
-    folder = checkpoint.find_model(model)
-    record = checkpoint.read_record(folder)
-    import_tensorflow()
-    from recon_tf.methods import serving
-
-    loaded = wrap(serving.load_network(folder), record)
-    loaded.folder = folder
-    return loaded
+        bases = [principal_coils(one.kspace, MOST_COILS) if len(one.kspace) > MOST_COILS else None for one in batch]
+        inputs = {
+            name: as_pairs(
+                np.stack([mix_coils(basis, getattr(one, name)) for one, basis in zip(batch, bases, strict=True)])
+            )
+            for name in ("kspace", "calibration", "maps")
+            if getattr(batch[0], name) is not None
+        }
+        inputs["masks"] = np.stack([one.mask for one in batch])[:, None].astype(np.float32)
+        solutions = []
+        for one, basis, pairs in zip(batch, bases, self.server(inputs, denoise=denoise), strict=True):
+            coil_images = mix_coils(None if basis is None else basis.conj().T, pairs.view(np.complex64)[..., 0])
+            if basis is not None or not one.region.all():
+                conform(coil_images, one, denoise)
+            if self.record.real_images:  # a magnitude image has no negative values
+                coil_images = np.maximum(coil_images.real, 0).astype(np.complex64)
+            solutions.append(Solution(one, coil_images, one.maps))
+        return solutions

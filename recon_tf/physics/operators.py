@@ -2,23 +2,33 @@
 
 from typing import NamedTuple
 
-from recon_tf.physics.complex import Complex, Tensor, coil_sum
+from keras import ops
+
+from recon_tf.physics.complex import Complex, Tensor
 from recon_tf.physics.fft import fft2c, filtered, ifft2c
 
 
 class Encoding(NamedTuple):
-    """The operator A = mask x FFT x coil maps. Without maps there is one uniform coil."""
+    """The operator A = mask x FFT x sensitivity maps, from `(slice, set, row, column)` images to k-space.
+
+    `maps` are `(slice, set, coil, row, column)`. Without them there is one set, and one uniform coil.
+    """
 
     mask: Tensor
     maps: Complex | None = None
 
     def expand(self, image: Complex) -> Complex:
         """An image to coil images."""
-        return image if self.maps is None else image.times(self.maps)
+        if self.maps is None:
+            return image
+        return image.apply(lambda part: ops.expand_dims(part, 2)).times(self.maps).apply(lambda part: ops.sum(part, 1))
 
     def combine(self, coil_images: Complex) -> Complex:
         """The adjoint of `expand`."""
-        return coil_images if self.maps is None else coil_images.times_conj(self.maps).apply(coil_sum)
+        if self.maps is None:
+            return coil_images
+        by_set = coil_images.apply(lambda part: ops.expand_dims(part, 1)).times_conj(self.maps)
+        return by_set.apply(lambda part: ops.sum(part, 2))
 
     def forward(self, image: Complex) -> Complex:
         """A x."""

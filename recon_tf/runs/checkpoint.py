@@ -14,11 +14,9 @@ import checkpoints
 from data_prep import files
 from data_prep.errors import InputError
 
-FORMAT_VERSION = 1
 RECORD, BEST, STATE, HISTORY = "run.json", "best.safetensors", "state.safetensors", "history.csv"
 MASK = "mask.npy"
 PRETRAINED = Path(checkpoints.__file__).parent / "pretrained"
-_REQUIRED = ("format_version", "model", "network", "input_peak", "real_images", "mask")
 
 
 def shipped_models() -> list[str]:
@@ -26,29 +24,21 @@ def shipped_models() -> list[str]:
     return sorted(path.parent.name for path in PRETRAINED.glob(f"*/{RECORD}"))
 
 
-def find_model(name: str | Path) -> Path:
-    """The folder of a shipped model or a run. A shipped name wins; `./name` means the local folder."""
+def find_model(name: str | Path, others: tuple[str, ...] = ()) -> Path:
+    """The folder of a shipped model or a run. A shipped name wins; `./name` means the local folder.
+
+    A refusal also offers the names in `others`.
+    """
     if isinstance(name, str) and name in shipped_models():
         return PRETRAINED / name
     folder = Path(name).expanduser()
     if not (folder / RECORD).is_file():
-        raise InputError(f"{name} is neither a run folder nor a shipped model ({', '.join(shipped_models())})")
+        raise InputError(
+            f"{name} is neither a run folder nor a shipped model ({', '.join([*shipped_models(), *others])})"
+        )
     if not (folder / BEST).is_file():
         raise InputError(f"{name} has no weights yet; let it train until its first validation")
     return folder
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    """A run's model, settings, mask, scaling, data fingerprint and library versions."""
-    try:
-        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        version, *_ = (record[key] for key in _REQUIRED)
-        newer = version > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / RECORD} is damaged ({error!r})") from error
-    if newer:
-        raise InputError(f"{folder} was written by a newer release (format {version}); upgrade sara-vigu")
-    return record
 
 
 def trained_mask(folder: Path) -> np.ndarray:
@@ -91,7 +81,7 @@ def values(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 
 def restore(variables: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    """Gives every variable its value from `path`, and returns the file's notes."""
+    """Gives every variable its value from `path`, and returns the file's notes. All weights and states load here."""
     with open_arrays(path) as file:
         stored = {(name, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
         if odd := stored ^ {(name, tuple(variable.shape)) for name, variable in variables.items()}:

@@ -1,6 +1,7 @@
 """A whole training job, from flags to scores and an exported model."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from pathlib import Path
@@ -15,9 +16,9 @@ from data_prep.slice_set import SliceSet
 from data_prep.slicing import Slicing
 from recon_tf import registry
 from recon_tf.evaluation.cases import USUAL_MASK
-from recon_tf.methods.base import ZERO_FILLED, load
-from recon_tf.methods.trained import load_trained
+from recon_tf.registry import ZERO_FILLED, load, load_trained
 from recon_tf.runs import checkpoint
+from recon_tf.runs.record import RunRecord, read_record
 from recon_tf.training import run_folder
 from recon_tf.training.settings import Settings
 
@@ -27,7 +28,7 @@ SAVED_MODEL = "saved_model"
 _FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
 
 
-def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: dict) -> None:
+def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: RunRecord) -> None:
     from recon_tf.training import cluster, loop, stepper
 
     team = cluster.join(settings.strategy)
@@ -39,7 +40,7 @@ def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], fol
             weights = checkpoint.find_model(settings.init_from) / checkpoint.BEST
             checkpoint.restore(checkpoint.named_weights(learner.network), weights)
         with run_folder.claimed(folder, record, masks) if team.chief else contextlib.nullcontext():
-            sampled = f"{masks} ({record['mask']['achieved_rate']}% sampled)" if masks else "masks of every kind"
+            sampled = f"{masks} ({record.mask.achieved_rate}% sampled)" if record.mask else "masks of every kind"
             log.info("Training %s with %s, in %s", settings.model, sampled, folder)
             log.info("Split by person: %s.", "; ".join(f"{name} {split}" for name, split in splits.items()))
             if team.replicas > 1:
@@ -54,7 +55,7 @@ def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
 
     log.info("Scoring the test split, then exporting.")
     model = load_trained(folder)
-    test = scoring.unseen(test, {name: model.record["seen_scans"]})
+    test = scoring.unseen(test, {name: model.record.seen_scans})
     results = scoring.score({ZERO_FILLED: load(ZERO_FILLED), name: model}, test, masks)
     report.write(results, folder)
     log.info("Test split: %s", report.overview(results))
@@ -79,7 +80,7 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     if flags.get("init_from"):
         defaults["learning_rate"] *= _FINE_TUNING_RATE
     settings = Settings(**defaults | flags)
-    if not masks and recipe.input_peak is not None:
+    if not masks and recipe.method.magnitude_only:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
     splits, record = recipe.splits(dataset), run_folder.make_record(settings, masks, dataset, recipe)
     for shape in {(entry.shape[-2], entry.shape[-1]) for split in splits.values() for entry in split.entries}:
@@ -90,8 +91,8 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     folder = settings.run_dir or run_folder.default_folder(settings, masks)
     if settings.init_from:  # whoever the first weights learned from can never be a test person of this run either
         start = folder if (folder / checkpoint.STATE).exists() else checkpoint.find_model(settings.init_from)
-        record["seen_scans"] = sorted({*record["seen_scans"], *checkpoint.read_record(start)["seen_scans"]})
-        scoring.unseen(splits["test"], {settings.init_from: record["seen_scans"]}, quiet=True)  # refuses early
+        record = dataclasses.replace(record, seen_scans=sorted({*record.seen_scans, *read_record(start).seen_scans}))
+        scoring.unseen(splits["test"], {settings.init_from: record.seen_scans}, quiet=True)  # refuses early
     _run(settings, masks, splits, folder, record)
     return folder
 

@@ -9,7 +9,6 @@ import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,8 +16,9 @@ from data_prep.command import Progress
 from data_prep.errors import InputError
 from data_prep.slice_set import SliceSet
 from recon_tf.evaluation import cases, metrics
-from recon_tf.methods.trained import wrap
+from recon_tf.registry import wrap
 from recon_tf.runs import checkpoint
+from recon_tf.runs.record import RunRecord
 from recon_tf.training.cluster import Cluster
 from recon_tf.training.history import History
 from recon_tf.training.learner import Learner
@@ -68,11 +68,11 @@ class Trainer:
     """
 
     def __init__(
-        self, learner: Learner, validation: SliceSet, folder: Path, record: dict[str, Any], cluster: Cluster
+        self, learner: Learner, validation: SliceSet, folder: Path, record: RunRecord, cluster: Cluster
     ) -> None:
         self.learner, self.settings, self.folder, self._cluster = learner, learner.settings, folder, cluster
         self._validation = validation.spread(self.settings.val_slices)
-        self._model = wrap(learner.network, record, fixed=False)
+        self._model = wrap(learner.network, record, training=True)
         self._history = History(folder, self.settings.model) if cluster.chief else None
         self._losses: dict[str, list[float]] = collections.defaultdict(list)
         self.position = Position()

@@ -15,8 +15,9 @@ from data_prep import command, files
 from data_prep.dataset import Dataset
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
-from recon_tf.registry import Recipe
+from recon_tf.registry import Recipe, new_record
 from recon_tf.runs import checkpoint
+from recon_tf.runs.record import MaskRecord, RunRecord, read_record
 from recon_tf.training.settings import CHANGEABLE, Settings
 
 FLAGFILE, _LOCK = "flags.txt", ".lock"
@@ -30,42 +31,37 @@ def _plain(options: Any) -> dict[str, Any]:
 
 def default_folder(settings: Settings, masks: MaskSource) -> Path:
     """`checkpoints/<model>_<mask>_<rate>`, ending in `_sample` for a run on the embedded sample."""
-    mask = masks.mask_file.stem if masks.mask_file else masks and f"{masks.mask}_{masks.rate:g}"
-    parts = [settings.model, mask, settings.data_dir is None and "sample"]
+    parts = [settings.model, masks.label, settings.data_dir is None and "sample"]
     return Path("checkpoints", "_".join(str(part) for part in parts if part))
 
 
-def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
+def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe: Recipe) -> RunRecord:
     """The content of `run.json`."""
-    first = dataset.splits["train"][0]
-    shape = first.shape[-2:] if recipe.input_peak is None else (dataset.slicing.size,) * 2
-    return {
-        "format_version": checkpoint.FORMAT_VERSION,
-        "model": settings.model,
-        "network": dict(recipe.tiny if settings.tiny else recipe.config),
-        "input_peak": recipe.input_peak,
-        "real_images": recipe.real_images,
-        "mask": masks.describe(shape) if masks else None,
-        "settings": _plain(settings),
-        "slicing": _plain(dataset.slicing),
-        "data_fingerprint": dataset.fingerprint,
-        "seen_scans": sorted({entry.digest for name in ("train", "val") for entry in dataset.splits[name].entries}),
-        "versions": {name: importlib.metadata.version(name) for name in ("keras", "numpy")}
+    shape = (dataset.slicing.size,) * 2 if recipe.method.magnitude_only else dataset.splits["train"][0].shape[-2:]
+    return new_record(
+        settings.model,
+        settings.tiny,
+        mask=MaskRecord(**masks.describe(shape)) if masks else None,
+        settings=_plain(settings),
+        slicing=_plain(dataset.slicing),
+        data_fingerprint=dataset.fingerprint,
+        seen_scans=sorted({entry.digest for name in ("train", "val") for entry in dataset.splits[name].entries}),
+        versions={name: importlib.metadata.version(name) for name in ("keras", "numpy")}
         | {"tensorflow": importlib.import_module("tensorflow").__version__},
-    }
+    )
 
 
-def _identity(record: dict[str, Any]) -> dict[str, Any]:
+def _identity(record: RunRecord) -> dict[str, Any]:
     """What must agree for a run to resume, by the name that a user knows it by."""
-    flags = {**record["settings"], **record["slicing"]}
+    flags = {**record.settings, **record.slicing}
     return {f"--{name}": value for name, value in flags.items() if name not in CHANGEABLE} | {
-        "the mask": record["mask"] and f"{record['mask']['achieved_rate']}% with pattern {record['mask']['digest']}",
-        "the data's fingerprint": record["data_fingerprint"],
+        "the mask": record.mask and f"{record.mask.achieved_rate}% with pattern {record.mask.digest}",
+        "the data's fingerprint": record.data_fingerprint,
     }
 
 
-def _check_same(folder: Path, record: dict[str, Any]) -> None:
-    stored, wanted = _identity(checkpoint.read_record(folder)), _identity(record)
+def _check_same(folder: Path, record: RunRecord) -> None:
+    stored, wanted = _identity(read_record(folder)), _identity(record)
     for name, value in stored.items():
         if wanted.get(name, value) != value:
             raise InputError(
@@ -73,7 +69,7 @@ def _check_same(folder: Path, record: dict[str, Any]) -> None:
             )
 
 
-def check_usable(folder: Path, record: dict[str, Any]) -> None:
+def check_usable(folder: Path, record: RunRecord) -> None:
     """Refuses a folder unless it is new, or holds the same run."""
     if (folder / checkpoint.RECORD).exists():
         _check_same(folder, record)
@@ -82,7 +78,7 @@ def check_usable(folder: Path, record: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def claimed(folder: Path, record: dict[str, Any], masks: MaskSource) -> Iterator[None]:
+def claimed(folder: Path, record: RunRecord, masks: MaskSource) -> Iterator[None]:
     """Holds `folder` for this process and writes the record."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -92,11 +88,9 @@ def claimed(folder: Path, record: dict[str, Any], masks: MaskSource) -> Iterator
     with lock:
         for leftover in folder.glob(files.STAGING_PREFIX + "*"):
             shutil.rmtree(leftover)
-        files.write_json(folder / checkpoint.RECORD, record)
-        if masks:
+        record.write(folder)
+        if record.mask:
             with files.staged(folder / checkpoint.MASK) as scratch:
-                np.save(scratch, masks.for_shape(tuple(record["mask"]["shape"])))
-        files.write_text(
-            folder / FLAGFILE, command.format_flags(record["settings"] | _plain(masks) | record["slicing"])
-        )
+                np.save(scratch, masks.for_shape((record.mask.shape[0], record.mask.shape[1])))
+        files.write_text(folder / FLAGFILE, command.format_flags(record.settings | _plain(masks) | record.slicing))
         yield

@@ -12,8 +12,8 @@ import tensorflow as tf
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.methods.serving import build_network
-from recon_tf.registry import get_recipe
+from recon_tf.registry import build_network, get_recipe
+from recon_tf.runs.record import RunRecord
 from recon_tf.training.cluster import Cluster, dtype_policy
 from recon_tf.training.learner import Batch, Learner, Losses
 from recon_tf.training.settings import Settings
@@ -31,14 +31,14 @@ def check_fit(settings: Settings, cluster: Cluster) -> None:
 
 
 def make_learner(
-    record: dict[str, Any], settings: Settings, slices: SliceSet, masks: MaskSource, cluster: Cluster
+    record: RunRecord, settings: Settings, slices: SliceSet, masks: MaskSource, cluster: Cluster
 ) -> Learner:
     """The seeded, untrained learner of a run record, with its variables on every replica."""
     keras.utils.set_random_seed(settings.seed)
     keras.config.set_dtype_policy(dtype_policy(settings.precision))
     try:
         with cluster.strategy.scope():
-            return get_recipe(record["model"]).learner(build_network(record), settings, slices, masks)
+            return get_recipe(record.model).learner(build_network(record), settings, slices, masks)
     finally:
         keras.config.set_dtype_policy("float32")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.io
 
-from data_prep.sampling import is_fully_sampled, measured_mask, plain_reconstruction
+from data_prep.sampling import is_fully_sampled, is_gapless, measured_mask, plain_reconstruction
 from data_prep.scans import KspaceScan
 
 ROW, COLUMN = np.mgrid[-32:32, -24:24]
@@ -41,9 +41,7 @@ def test_real_integer_data_is_fully_sampled(real_data):
     assert measured_mask(kspace[None, None]).all()
 
 
-@pytest.mark.parametrize(
-    "mask", [EVERYWHERE, abs(COLUMN) < 18, (COLUMN > -7) & (ROW < 20), np.hypot(ROW / 32, COLUMN / 24) < 1, ~EVERYWHERE]
-)
+@pytest.mark.parametrize("mask", [EVERYWHERE, abs(COLUMN) < 18, np.hypot(ROW / 32, COLUMN / 24) < 1, ~EVERYWHERE])
 def test_gaps_at_the_edges_are_full_sampling(mask):
     assert is_fully_sampled(mask)
 
@@ -60,6 +58,7 @@ def test_gaps_at_the_edges_are_full_sampling(mask):
     ],
 )
 def test_gaps_inside_are_undersampling(mask):
+    assert not is_gapless(mask)
     assert not is_fully_sampled(mask)
 
 

@@ -14,10 +14,10 @@ from benchmarks import bart
 from data_prep import InputError, make_mask
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
+from recon_tf import registry
 from recon_tf.evaluation import cases, fid, lesions, metrics, statistics, tables
-from recon_tf.methods.base import ZeroFilled
+from recon_tf.methods.base import Solution, ZeroFilled
 from recon_tf.nn import vgg
-from recon_tf.runs import checkpoint
 from tests import helpers
 from tests.data_prep.readers import samples
 
@@ -80,8 +80,9 @@ def test_inceptions_features_recognise_a_cat_and_an_espresso():
 
 def test_lesions_tell_a_faithful_model_from_a_blurring_one():
     class Blurring(ZeroFilled):
-        def reconstruct(self, kspace, mask):
-            return skimage.filters.gaussian(super().reconstruct(kspace, mask), (0, 2, 2))
+        def solve(self, measurements, denoise):
+            for one in super().solve(measurements):
+                yield Solution(one.measurement, skimage.filters.gaussian(np.abs(one.coil_images), (0, 2, 2)))
 
     slices = open_dataset(None, ("val",)).splits["val"].spread(2)
     found = lesions.recovered_contrast({"full": ZeroFilled(), "blur": Blurring()}, slices, MaskSource("gauss1d", 100))
@@ -112,7 +113,7 @@ def test_users_text_stays_text_in_tables():
 
 def test_the_default_model_is_not_scored_on_its_own_people(people, tmp_path, monkeypatch):
     digests = [entry.digest for entry in open_dataset(people, ("test",)).splits["test"].entries]
-    monkeypatch.setattr(checkpoint, "read_record", lambda _: {"seen_scans": digests})
+    monkeypatch.setattr(registry, "read_record", lambda _: registry.new_record("cascade", seen_scans=digests))
     with pytest.raises(InputError, match="used to train or validate cascade_magnitude"):
         helpers.call(*EVALUATE, "--data_dir", people, "--output_dir", tmp_path / "out")
 

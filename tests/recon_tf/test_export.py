@@ -8,7 +8,6 @@ import pytest
 from data_prep import InputError, make_mask
 from recon_tf import registry
 from recon_tf.deployment import formats
-from recon_tf.methods import serving, trained
 from recon_tf.physics.complex import Complex
 from recon_tf.physics.fft import by_matrices, fft2c
 from tests import helpers
@@ -16,12 +15,11 @@ from tests.data_prep.readers import samples
 
 
 def untrained(name):
-    recipe, rng = registry.get_recipe(name), np.random.default_rng(0)
-    record = {"model": name, "network": recipe.tiny, "input_peak": recipe.input_peak, "real_images": recipe.real_images}
-    network = serving.build_network(record)
+    record, rng = registry.new_record(name, tiny=True), np.random.default_rng(0)
+    network = registry.build_network(record)
     for variable in network.trainable_variables:
         variable.assign(variable + rng.normal(0, 0.05, variable.shape).astype(np.float32))
-    return trained.wrap(network, record)
+    return registry.wrap(network, record)
 
 
 @pytest.mark.parametrize("kind", ["onnx", "openvino"])
@@ -50,7 +48,7 @@ def test_a_folded_graph_gives_the_same_and_leaves_the_network_live():
     model.server.compile()
     samples.assert_close(model.reconstruct(kspace, mask), eager)
     model.network.last.linear.bias.assign([1.0])
-    assert np.abs(trained.wrap(model.network, model.record).reconstruct(kspace, mask) - eager).max() > 1e-3
+    assert np.abs(registry.wrap(model.network, model.record).reconstruct(kspace, mask) - eager).max() > 1e-3
 
 
 def test_the_transform_by_matrices_is_numpys():

@@ -8,8 +8,6 @@ from data_prep import make_mask
 from recon_tf import registry
 from recon_tf.deployment.formats import export_model
 from recon_tf.evaluation import cost
-from recon_tf.methods import serving
-from recon_tf.methods.trained import load_trained
 from recon_tf.runs import checkpoint
 from tests.helpers import head, models, numpy_fft, stored
 
@@ -18,7 +16,7 @@ ARCHITECTURES = ("sara_gan", "dawgan", "vigu4", "swinmr", "npidd_gan", "cascade"
 
 @pytest.mark.parametrize("name", models(*ARCHITECTURES))
 def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
-    model = load_trained(fit(name, tmp_path / "run", max_steps=2, learning_rate=0.02, schedule="paper"))
+    model = registry.load_trained(fit(name, tmp_path / "run", max_steps=2, learning_rate=0.02, schedule="paper"))
     assert len(checkpoint.named_weights(model.network)) == len(model.network.weights)
     for shape in ((218, 170), (63, 65)):
         mask = make_mask("gauss1d", 30, shape)
@@ -59,7 +57,6 @@ def test_four_steps_equal_two_a_restart_and_two(name, fit, tmp_path):
     ],
 )
 def test_full_sizes_match_the_published_ones(name, parameters, gmacs):
-    recipe = registry.get_recipe(name)
-    network = serving.build_network({"model": name, "network": recipe.config, "input_peak": recipe.input_peak})
+    network = registry.build_network(registry.new_record(name))
     assert parameters in (None, cost.count_parameters(network))
     assert cost.count_macs(network) / 1e9 == pytest.approx(gmacs, rel=1e-3)

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from data_prep import fourier, make_mask
 from recon_tf.physics.coil_maps import coil_maps, outer_level
+from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.physics.complex import Complex
 from recon_tf.physics.fft import fft2c, ifft2c, mirrored
 from recon_tf.physics.operators import Encoding, undersample
@@ -35,18 +36,20 @@ def test_a_centred_impulse_has_flat_real_kspace():
     close(fft2c(tensor(impulse)), np.full((5, 7), 35**-0.5))
 
 
+@pytest.mark.parametrize("sets", [1, 2])
 @given(sizes, sizes, st.integers(1, 4))
-def test_the_operator_its_adjoint_and_their_product(rows, columns, coils):
-    x, y, maps = (random_complex((2, n, rows, columns), seed) for seed, n in enumerate((1, coils, coils)))
-    mask = np.float32(make_mask("gauss2d", 50, (rows, columns)))
+@example(7, 11, 3)
+def test_the_operator_its_adjoint_and_their_product(sets, rows, columns, coils):
+    x, y, maps = (random_complex((2, *n, rows, columns), s) for s, n in enumerate(([sets], [coils], [sets, coils])))
+    mask, coil_images = np.float32(make_mask("gauss2d", 50, (rows, columns))), np.einsum("nscij,nsij->ncij", maps, x)
     encoding = Encoding(mask, tensor(maps))
     forward, adjoint = encoding.forward(tensor(x)), encoding.adjoint(tensor(y))
-    close(forward, mask * numpy_fft(maps * x))
+    close(forward, mask * numpy_fft(coil_images))
     assert adjoint.real.shape == x.shape
     assert np.vdot(forward.to_array(), y) == pytest.approx(np.vdot(x, adjoint.to_array()), rel=1e-3, abs=1e-3)
     close(encoding.normal(tensor(x)), encoding.adjoint(forward).to_array())
     completed = encoding.complete(tensor(x), tensor(fourier.ifftc(y * mask))).to_array()
-    close(numpy_fft(completed), np.where(mask, y, numpy_fft(maps * x)))
+    close(numpy_fft(completed), np.where(mask, y, numpy_fft(coil_images)))
 
 
 def test_one_coils_correction_puts_the_samples_back():
@@ -89,5 +92,5 @@ def test_gradients_are_finite_at_zero():
 
 
 def test_compression_keeps_what_few_coils_can_hold():
-    kspace = np.einsum("cv,svxy->scxy", random_complex((9, 3)), random_complex((2, 3, 6, 5), 1))
-    close(fourier.rss(fourier.compress_coils(kspace, 3)), np.linalg.norm(kspace, axis=1))
+    kspace = np.einsum("cv,vxy->cxy", random_complex((9, 3)), random_complex((3, 6, 5), 1))
+    close(fourier.rss(mix_coils(principal_coils(kspace, 3), kspace)), np.linalg.norm(kspace, axis=0))

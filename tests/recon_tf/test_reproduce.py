@@ -6,7 +6,7 @@ import pytest
 from data_prep import InputError
 from data_prep.dataset import open_dataset
 from recon_tf.evaluation import published
-from recon_tf.runs import checkpoint
+from recon_tf.runs.record import read_record
 from tests import helpers
 
 COMMAND = "recon_tf.reproduce"
@@ -68,7 +68,7 @@ def test_people_whom_the_first_weights_learned_from_are_not_scored(people, sara_
     data = tmp_path / "scans"
     for seed, split in enumerate(("train", "val", "test"), 10):
         helpers.write_volume(data / split / f"new{seed}.nii", helpers.head(seed))
-    seen = checkpoint.read_record(sara_run)["seen_scans"]
+    seen = read_record(sara_run).seen_scans
     known = next(e for e in open_dataset(people, ("test",)).splits["test"].entries if e.digest in seen)
     shutil.copy(people / f"{known.name}.nii.gz", data / "test")
     flags = ["--paper=sara_gan", "--data_dir", data, "--output_dir", tmp_path, "--models=sara_gan", "--plane=axial"]

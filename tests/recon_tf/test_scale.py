@@ -25,7 +25,7 @@ def one_step(dataset, name, **flags):
     """The losses of one step from fixed weights, and each network's gradient as the optimiser gets it."""
     recipe = registry.get_recipe(name)
     settings = Settings(**recipe.defaults | helpers.TINY | {"batch_size": 4, "learning_rate": 0.0} | flags)
-    record = {"model": name, "network": recipe.tiny, "input_peak": recipe.input_peak}
+    record = registry.new_record(name, tiny=True)
     team, masks = cluster.join(settings.strategy), helpers.MASK if recipe.input_peak else MaskSource()
     learner = stepper.make_learner(record, settings, dataset.splits["train"], masks, team)
     rng, sums = np.random.default_rng(0), {}

@@ -17,7 +17,6 @@ from data_prep import InputError, make_mask
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
 from recon_tf import registry
-from recon_tf.methods import serving
 from recon_tf.runs import checkpoint
 from recon_tf.training import job
 from recon_tf.training.settings import Settings
@@ -145,7 +144,7 @@ def test_a_fine_tuned_run_is_never_tested_on_the_people_of_its_first_weights(sar
 
 def test_epochs_differ_cover_every_slice_and_repeat_between_runs(dataset):
     recipe, slices = registry.get_recipe("sara_gan"), dataset.splits["train"]
-    network = serving.build_network({"model": "sara_gan", "network": recipe.tiny, "input_peak": 1})
+    network = registry.build_network(registry.new_record("sara_gan", tiny=True))
     settings = Settings(**recipe.defaults | helpers.TINY | {"batch_size": 4, "adversarial_weight": 0})
     first, again, second = (
         SaraGanLearner(network, settings, slices, helpers.MASK).draw(n, range(4)) for n in (0, 0, 1)
@@ -203,7 +202,7 @@ def test_a_bad_rate_mask_or_vgg_gives_one_line(people, tmp_path):
 def test_a_damaged_run_names_the_cause(sara_run, tmp_path, name, content, cause):
     folder = shutil.copytree(sara_run, tmp_path / "run")
     if isinstance(content, dict):
-        content = json.dumps(checkpoint.read_record(folder) | content).encode()
+        content = json.dumps(json.loads((folder / name).read_text()) | content).encode()
     (folder / name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
         recon_tf.load(folder)

@@ -78,7 +78,7 @@ def test_partial_fourier_lands_on_centre(path):
     part = KSPACE[:, 6:, 5:]
     kspace = read(write_mrd(path, mrd_xml((32, 24, 1), centre=7), readouts(part, center_sample=10))).kspace[:]
     assert_close(kspace[0], np.pad(part, ((0, 0), (6, 0), (5, 0))))
-    assert sampling.is_fully_sampled(sampling.measured_mask(kspace)[0])
+    assert sampling.is_gapless(sampling.measured_mask(kspace)[0])
 
 
 def test_a_disc_stays_round_under_oversampling(path):
