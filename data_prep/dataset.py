@@ -62,13 +62,6 @@ def _store(slices: Iterable[np.ndarray], file: IO[bytes], entry: Entry) -> Entry
     return entry
 
 
-def _digest(scan: ImageScan | KspaceScan) -> str:
-    """Identifies a scan by its samples, however it is later cut."""
-    middle = 0 if isinstance(scan, ImageScan) else scan.kspace.shape[0] // 2
-    samples = scan.images if isinstance(scan, ImageScan) else scan.kspace[middle : middle + 1]
-    return hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()[:16]
-
-
 def _references(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     """The scans at `path`, less phase maps and lone real or imaginary parts, which are not images to recover."""
     kept: list[ImageScan | KspaceScan] = []
@@ -88,7 +81,7 @@ def _cut(
         relative = path.relative_to(root) if path != root else Path(path.name)
         name = relative.with_name(readers.scan_stem(path)).as_posix()
         person = splits.bids_subject(relative) or scan.person or splits.person_from_name(name)
-        digest = _digest(scan)
+        digest = scan.digest
         if scan.person and isinstance(scan, ImageScan):  # DICOM files and folders are often named after their patient
             name = f"{scan.person}/{digest[:6]}"
         name += f"/{scan.label}" if scan.label else ""

@@ -1,5 +1,6 @@
 """The centred, orthonormal Fourier transform and coil combination, on NumPy arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,16 @@ def ifftc(kspace: np.ndarray, axes: tuple[int, ...] = (-2, -1)) -> np.ndarray:
     """The inverse of `fftc`."""
     shifted = scipy.fft.ifftshift(kspace, axes)
     return scipy.fft.fftshift(scipy.fft.ifftn(shifted, axes=axes, norm="ortho"), axes)
+
+
+def move_image(kspace: np.ndarray, pixels: Mapping[int, int]) -> np.ndarray:
+    """The complex64 k-space whose image is rolled by some `pixels` along each of their axes."""
+    moved = kspace.astype(np.complex64)
+    for axis, count in pixels.items():
+        size = moved.shape[axis]
+        ramp = np.exp(-2j * np.pi * (np.arange(size) - size // 2) * count / size).astype(np.complex64)
+        np.moveaxis(moved, axis, -1)[...] *= ramp
+    return moved
 
 
 def rss(coil_images: np.ndarray) -> np.ndarray:

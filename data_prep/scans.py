@@ -8,6 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # Its own inverse.
+# The fields of a BIDS sidecar: their keyword in `Scan.details`, and their unit in DICOM's units, or 0 for text.
+BIDS_DETAILS = {
+    **{name: (name, 1000) for name in ("RepetitionTime", "InversionTime")},
+    **{name: (name, 1) for name in ("FlipAngle", "MagneticFieldStrength", "SliceThickness")},
+    **{name: (name, 0) for name in ("Manufacturer", "MRAcquisitionType", "PatientPosition")},
+    "ManufacturersModelName": ("ManufacturerModelName", 0),
+    "BodyPart": ("BodyPartExamined", 0),
+}
 
 
 class SliceStack(Protocol):
@@ -67,6 +75,11 @@ class ImageScan(Scan):
     images: np.ndarray
     component: str = ""
 
+    @property
+    def digest(self) -> str:
+        """Identifies the scan by its samples, however it is later cut."""
+        return _digest(self.images)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class KspaceScan(Scan):
@@ -75,11 +88,23 @@ class KspaceScan(Scan):
     `image_shape` is the `(row, column)` that the image is centre-cropped to, to remove oversampling.
     `calibration` has the shape of `kspace` and holds only the lines that the file flags for coil maps, if any.
     Those of a separate reference scan with another contrast are there and not in `kspace`.
+    `identity` is the k-space that `digest` is taken from, if the reader has since padded or moved it.
     """
 
     kspace: SliceStack
     image_shape: tuple[int, int]
     calibration: SliceStack | None = None
+    identity: SliceStack | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def digest(self) -> str:
+        """Identifies the scan by its middle slice. Run records keep it, so it must not change between releases."""
+        stack = self.kspace if self.identity is None else self.identity
+        return _digest(stack[stack.shape[0] // 2 : stack.shape[0] // 2 + 1])
+
+
+def _digest(samples: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()[:16]
 
 
 def placeholder_affine(voxel_mm: tuple[float, ...] = (1.0, 1.0, 1.0)) -> np.ndarray:

@@ -1,51 +1,20 @@
-"""Rules that tell from a bare array's samples what its axes mean. Each may answer that it cannot tell."""
+"""What low-resolution images of k-space say: where the object lies, and whether they come from coils."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.ndimage
 
 from data_prep import fourier
-from data_prep.readers import checks
-from data_prep.readers.arrays.stored import StoredArray
 
 MIN_FOURIER_LENGTH = 8
 MAX_COILS = 128
-# Bounds on `local_difference`. Coil images of brains and phantoms measure up to 0.19, brain slices 0.49 and more.
+# Bounds on `local_difference`. Coil images of brains and phantoms measure up to 0.23, brain slices 0.49 and more.
 COILS_BELOW, SLICES_ABOVE = 0.25, 0.4
+# Real coils' images differ by at least twice these, in magnitude and as complex images (1 less their correlation).
+MIN_COIL_DIFFERENCES = 0.004, 0.02
 PROBE_SIDE = 64
 PROBE_COUNT = 8
-
-
-def energy_profiles(array: StoredArray) -> list[np.ndarray]:
-    """For each axis, the energy at each position along it."""
-    profiles = [np.zeros(size) for size in array.shape]
-    for index, block in array.blocks():
-        energy = np.square(np.abs(block), dtype=np.float64)
-        total = energy.sum()
-        if not np.isfinite(total):
-            checks.finite(block)
-        for axis, profile in enumerate(profiles):
-            others = tuple(other for other in range(energy.ndim) if other != axis)
-            profile[index[axis]] += energy.sum(others) if energy.shape[axis] > 1 else total
-    return profiles
-
-
-def is_peaked(profile: np.ndarray) -> bool:
-    """Whether energy gathers in one narrow peak, as it does along a Fourier axis and not along slices or coils."""
-    narrow = np.count_nonzero(profile > profile.max() / 4) <= max(3, len(profile) // 6)
-    return bool(len(profile) >= MIN_FOURIER_LENGTH and narrow and profile.max() > 8 * np.median(profile))
-
-
-def peak_place(profile: np.ndarray) -> str:
-    """Where the peak is: "corner" or "centre" within an eighth of the axis, or else "between"."""
-    position = int(profile.argmax()) / len(profile)
-    distance = min(position, 1 - position)
-    return "corner" if distance < 1 / 8 else "centre" if distance >= 3 / 8 else "between"
-
-
-def looks_like_image(plane: np.ndarray) -> bool:
-    """Whether the Fourier transform of a `(row, column)` plane is peaked along both axes."""
-    energy = np.abs(fourier.fftc(plane.astype(np.complex128))) ** 2
-    return is_peaked(energy.sum(0)) and is_peaked(energy.sum(1))
 
 
 def object_place(kspace: np.ndarray) -> str | None:
@@ -71,15 +40,23 @@ def is_split(kspace: np.ndarray, axis: int) -> bool:
     Alternating signs in k-space do that. `kspace` is centred, and its other axes are summed over.
     """
     lines = np.moveaxis(kspace, axis, -1).reshape(-1, kspace.shape[axis])
-    measured = lines.any(0)
+    measured = np.count_nonzero(lines, axis=0) > 0
     sizes = range(MIN_FOURIER_LENGTH, min(len(measured), PROBE_SIDE) + 1, 2)
     size = max((size for size in sizes if fourier.center_fit(measured, (size,)).all()), default=0)
     if not size:
         return False
     centre = fourier.center_fit(lines, (size,)) * np.hanning(size + 2)[1:-1]
     profile = np.square(np.abs(fourier.ifftc(fourier.center_fit(centre, (PROBE_SIDE,)), (-1,)))).sum(0)
-    edge, middle = profile[0], fourier.center_fit(profile, (PROBE_SIDE // 4,))
-    return bool(edge > profile.max() / 4 and middle.min() < edge / 8)
+    edge = profile.take(range(-PROBE_SIDE // 12, PROBE_SIDE // 12 + 1)).min()
+    return bool(edge > profile.max() / 4 and fourier.center_fit(profile, (PROBE_SIDE // 3,)).min() < edge / 6)
+
+
+def without_spikes(kspace: np.ndarray, echo: Sequence[int]) -> np.ndarray:
+    """With next to nothing for samples that outshine the `echo`, which has an index for each of the last axes."""
+    near = magnitudes = np.abs(kspace)
+    for axis, index in enumerate(echo, -len(echo)):
+        near = near.take(range(index - 3, index + 4), axis, mode="wrap")
+    return np.where(magnitudes > 2 * near.max(), np.finfo(np.float32).tiny, kspace) if near.any() else kspace
 
 
 def probe_positions(size: int) -> list[int]:
@@ -93,19 +70,27 @@ def local_difference(kspace: np.ndarray) -> float:
 
     Coils see one object through smooth sensitivities, so their images match in any small patch and the share is
     near 0. Slices differ in their detail, and it nears 1. It is NaN when the images do not differ.
+    Slices of a featureless phantom have no detail to differ in, so images that differ less than coils' do, or not in
+    phase, never measure below `COILS_BELOW`.
 
     Args:
         kspace: Centred, `(image, row, column)`.
     """
-    images = np.abs(_low_resolution(kspace))
-    norms = np.linalg.norm(images, axis=(1, 2))
-    images = images[norms > 0] / norms[norms > 0, None, None]
+    signals = _low_resolution(kspace)
+    norms = np.linalg.norm(signals, axis=(1, 2))
+    signals = signals[norms > 0] / norms[norms > 0, None, None]
+    images = np.abs(signals)
     products = images[:-1] * images[1:]
     overall = 1 - products.sum((1, 2))
     power = scipy.ndimage.gaussian_filter(images**2, (0, 2, 2), mode="wrap")
     local = 1 - products.sum((1, 2)) / np.sqrt(power[:-1] * power[1:]).sum((1, 2))
     differ = overall > 1e-6
-    return float(np.median(local[differ] / overall[differ])) if differ.any() else np.nan
+    if not differ.any():
+        return np.nan
+    share = float(np.median(local[differ] / overall[differ]))
+    differences = np.median([overall, 1 - np.abs((signals[:-1] * signals[1:].conj()).sum((1, 2)))], axis=1)
+    is_weighted = share < COILS_BELOW / 2 or differences[1] > 1.2 * differences[0]
+    return share if is_weighted and (differences > MIN_COIL_DIFFERENCES).all() else max(share, COILS_BELOW)
 
 
 def _low_resolution(kspace: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,12 +39,26 @@ class LazyKspace:
         return block
 
 
+def mapped(stack: Any, change: Callable[[np.ndarray], np.ndarray], size: tuple[int, ...] = ()) -> LazyKspace:
+    """A `LazyKspace` with `change` applied to each slice, which gives it the `(row, column)` of `size` if any."""
+    shape = (*stack.shape[:2], *(size or stack.shape[2:]))
+    return LazyKspace(stack.path, shape, lambda index: change(stack.read_slice(index)))
+
+
 def is_solid(measured: np.ndarray, axis: int) -> bool:
-    """Whether every line along `axis` that has samples has them in one unbroken run through the centre."""
-    lines = np.moveaxis(measured, axis, -1).reshape(-1, measured.shape[axis])
-    lines = lines[lines.any(1)]
+    """Whether every line along `axis` that has samples has them in one unbroken run through the centre.
+
+    The runs may shorten outwards, as under an elliptical shutter. A short one among long ones is a calibration box.
+    """
+    lengths = outline = measured.sum(axis)
+    for across in range(lengths.ndim):
+        rising, falling = (np.maximum.accumulate(one, across) for one in (lengths, np.flip(lengths, across)))
+        outline = np.maximum(outline, np.minimum(rising, np.flip(falling, across)))
+    if not lengths.any() or np.mean((lengths < 0.8 * outline)[lengths > 0]) > 0.005:
+        return False
+    lines = np.moveaxis(measured, axis, -1)[lengths > 0]
     runs = np.count_nonzero(np.diff(lines.astype(np.int8), prepend=0) == 1, axis=1)
-    return bool(len(lines) and np.mean((runs == 1) & lines[:, lines.shape[1] // 2]) >= 0.9)
+    return bool(np.mean((runs == 1) & lines[:, lines.shape[1] // 2]) >= 0.9)
 
 
 def from_volumes(

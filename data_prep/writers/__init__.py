@@ -68,6 +68,7 @@ def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, p
         raise InputError(f"{path}: not written, because the images hold NaN or infinite values")
     if path.is_dir() and not all(item.match("slice*.dcm") or item.match(".DS_Store") for item in path.iterdir()):
         raise InputError(f"{path}: is a folder with other files in it, which writing would delete; name a new one")
+    description = description.encode(errors="replace").decode()  # It may quote a file name that is not UTF-8.
     module, function = _WRITERS[suffix(path)].split(".")
     write = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     try:

@@ -1,27 +1,24 @@
-"""HDF5 files, told apart by content: MRD, fastMRI, Calgary-Campinas or a bare array."""
+"""HDF5 files, told apart by content: MRD, fastMRI, Calgary-Campinas, SKM-TEA or a bare array."""
 
 import contextlib
 import dataclasses
 import math
 from pathlib import Path
-from typing import cast
 
 import h5py
 import numpy as np
 
-from data_prep.readers import checks
-from data_prep.readers.arrays import bare
+from data_prep.readers import checks, foreign
+from data_prep.readers.arrays import bare, fastmri
 from data_prep.readers.arrays.layouts import Inspection, Layout
 from data_prep.readers.arrays.stored import Index, StoredArray
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.raw import mrd, mrd_files, mrd_header
-from data_prep.scans import ImageScan, KspaceScan, person_digest, placeholder_affine
+from data_prep.readers.raw import mrd, mrd_files
+from data_prep.scans import Frame, ImageScan, KspaceScan, person_digest
 
 COMPLEX_FIELDS = (("real", "imag"), ("re", "im"), ("r", "i"))
-FASTMRI_TARGETS = ("reconstruction_rss", "reconstruction_esc")
-FASTMRI_MARKS = ("ismrmrd_header", *FASTMRI_TARGETS, "acquisition", "patient_id", "num_low_frequency")
-FASTMRI_AXES = {3: ("slice", "row", "column"), 4: ("slice", "coil", "row", "column")}
+SKM_TEA_AXES = ("slice", "row", "column", "frame", "coil")  # The readout is in image space; frames are echoes.
 
 
 def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
@@ -32,20 +29,41 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
             return [*mrd.read(path, mrd_files.from_hdf5(path, file[options.variable or groups[0]]), options)]
         if groups and not options.variable:
             raise Refusal(f"holds several MRD datasets, {', '.join(map(repr, groups))}: choose one with --variable")
+        if isinstance(file.get("Mrd"), h5py.Group):
+            raise Refusal(foreign.MRD_2)
+        is_archive = path.name.startswith("ScanArchive") or {"Header", "Data"} <= file.keys()
+        if is_archive and "kspace" not in file and not options.variable:
+            raise Refusal(foreign.SCAN_ARCHIVE)
         datasets = numeric_datasets(file)
         name = bare.choose_variable({name: dataset.shape for name, dataset in datasets.items()}, options)
         array = stored(path, datasets[name])
-        rank = len(array.shape)
-        flagged = options.axes or options.domain == "image"
-        if name == "kspace" and array.is_complex and rank in FASTMRI_AXES and not flagged:
-            scan = _fastmri(file, array, options)
-        elif name == "kspace" and not array.is_complex and rank == 4 and array.shape[3] % 2 == 0 and not flagged:
-            scan = _calgary(array.paired(3), options)
-        elif name in ("reconstruction", *FASTMRI_TARGETS) and rank == 3 and not options.axes:
-            scan = bare.to_scan(array, Layout(FASTMRI_AXES[3], is_kspace=False), name)
-        else:
-            scan = bare.read(array, options, variable=name)
+        scan: ImageScan | KspaceScan | None = None
+        if name == "kspace" and not options.axes and options.domain != "image":
+            scan = _by_convention(file, array, options)
+        elif name in ("reconstruction", *fastmri.TARGETS) and len(array.shape) == 3 and not options.axes:
+            scan = bare.to_scan(array, Layout(fastmri.AXES[3], is_kspace=False), name)
+        scan = scan or bare.read(array, options, variable=name)
         return [dataclasses.replace(scan, person=person_digest(file.attrs.get("patient_id")) or scan.person)]
+
+
+def _by_convention(file: h5py.File, array: StoredArray, options: ReadOptions) -> ImageScan | KspaceScan | None:
+    """A dataset called `kspace` as the public data set with its shape and neighbours defines it, if there is one."""
+    rank, options = len(array.shape), dataclasses.replace(options, domain="kspace")
+    if not array.is_complex:
+        is_calgary = rank == 4 and array.shape[3] % 2 == 0 and not (array.shape[1] == 2 < array.shape[3])
+        return _calgary(array.paired(3), options) if is_calgary else None
+    if rank in fastmri.AXES and fastmri.is_marked(file, array):
+        calibration = stored(array.path, file["calibration_data"]) if "calibration_data" in file else None
+        return fastmri.read(file, array, calibration, options)
+    if rank == 5 and {"maps", "target"} & file.keys() and array.shape[3] == 2 < array.shape[2]:
+        scan = bare.to_scan(array, Layout(SKM_TEA_AXES), "kspace")
+        return dataclasses.replace(scan, frame_labels=(Frame({"echo": 0}), Frame({"echo": 1})))
+    if rank not in (3, 4):
+        return None
+    layout = fastmri.layout(array, options)
+    with contextlib.suppress(Refusal):  # Only the name says fastMRI, so samples that clearly say otherwise win.
+        layout = Inspection(array, [""] * rank, options).layout()
+    return bare.to_scan(array, layout, "kspace")
 
 
 def numeric_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
@@ -79,31 +97,5 @@ def stored(path: Path, dataset: h5py.Dataset, reverse: bool = False) -> StoredAr
 
 def _calgary(array: StoredArray, options: ReadOptions) -> ImageScan | KspaceScan:
     """Multi-channel Calgary-Campinas: slices in image space, interleaved coils, a plain `ifft2` to the image."""
-    layout = Inspection(
-        array, ["slice", "row", "column", "coil"], dataclasses.replace(options, domain="kspace")
-    ).layout(origin_in_corner=True)
+    layout = Inspection(array, ["slice", "row", "column", "coil"], options).layout(origin_in_corner=True)
     return bare.to_scan(array, bare.with_numpy_scale(array, layout), "kspace")
-
-
-def _fastmri(file: h5py.File, array: StoredArray, options: ReadOptions) -> ImageScan | KspaceScan:
-    corner = options.dc == "corner"
-    layout = Layout(FASTMRI_AXES[len(array.shape)], dc_in_corner=corner, origin_in_corner=corner)
-    if not any(mark in file or mark in file.attrs for mark in FASTMRI_MARKS):
-        # Only the name says fastMRI, so samples that clearly say otherwise win.
-        with contextlib.suppress(Refusal):
-            layout = Inspection(array, [""] * len(array.shape), dataclasses.replace(options, domain="kspace")).layout()
-        return bare.to_scan(array, layout, "kspace")
-
-    scan = cast(KspaceScan, bare.to_scan(array, layout, "kspace"))
-    rows, columns = shape = array.shape[-2:]
-    affine, person = placeholder_affine(), None
-    if "ismrmrd_header" in file:
-        header = mrd_header.parse(np.ravel(file["ismrmrd_header"][()])[0])
-        grid = header.encodings[0].checked()
-        shape, person = grid.recon_matrix[1:], header.person
-        affine = placeholder_affine(grid.recon_voxel_mm)
-    shape = next((file[name].shape[-2:] for name in FASTMRI_TARGETS if name in file), shape)
-    if shape[1] > columns:  # Some FLAIR scans are narrower than their header says; fastMRI crops those square.
-        shape = (columns, columns)
-    checks.check_stack(1, 1, *shape)
-    return dataclasses.replace(scan, image_shape=(min(shape[0], rows), shape[1]), affine=affine, person=person)

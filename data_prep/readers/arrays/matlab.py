@@ -1,5 +1,6 @@
 """MATLAB files: v4 to v7 through SciPy, and v7.3, which is HDF5 with reversed axes."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,9 +10,13 @@ import scipy.io
 
 from data_prep.readers import checks
 from data_prep.readers.arrays import bare, hdf5
+from data_prep.readers.arrays.layouts import Inspection
 from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
+
+CMRXRECON = re.compile(r"kus|kspace_(?P<single>single_)?(full|sub\d+)")
+CMRXRECON_COILS = 10
 
 
 def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
@@ -31,7 +36,21 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
         variables = dict(item for key, value in content.items() for item in _numeric(key, value))
         name = bare.choose_variable({key: value.shape for key, value in variables.items()}, options)
         array = StoredArray.in_memory(path, variables[name])
-    return [bare.read(array, options, variable=name)]
+    return [bare.read(array, options, _cmrxrecon_axes(array, name, options), name)]
+
+
+def _cmrxrecon_axes(array: StoredArray, name: str, options: ReadOptions) -> list[str] | None:
+    """The axes of CMRxRecon's variables, unless the samples say that this is someone else's of the same name."""
+    rank, match = len(array.shape), CMRXRECON.fullmatch(name)
+    if options.axes or not array.is_complex or rank < 3:
+        return None
+    if match and match["single"]:
+        return ["row", "column", "slice", "frame"][:rank] if rank <= 4 else None
+    if rank > 5 or not (match or (name == "kspace" and rank == 5)):
+        return None
+    inspection = Inspection(array, ["row", "column", *[""] * (rank - 2)], options)
+    is_theirs = array.shape[2] == CMRXRECON_COILS or (match and rank == 5)
+    return ["row", "column", "coil", "slice", "frame"][:rank] if is_theirs and inspection.holds_coils(2) else None
 
 
 def _numeric(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,7 +1,5 @@
 """Which part of a complex image a file says it holds: "phase", "real", "imaginary", or "" for the magnitude."""
 
-import contextlib
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 import nibabel
 
 from data_prep.readers import suffixes
+from data_prep.readers.images import sidecar
 
 _WORDS = {"P": "phase", "R": "real", "I": "imaginary", "IMAG": "imaginary", "PHASE MAP": "phase"}
 _WORDS |= {name.upper(): name for name in _WORDS.values()}
@@ -29,8 +28,6 @@ def of_frames(path: Path, image: Any, frames: int) -> list[str]:
         return [_PHILIPS.get(kind, "") for kind in kinds[:: image.shape[2]]]
     stem = suffixes.scan_stem(path)
     words = [match[match.lastindex or 0].upper() for match in _BIDS.finditer(stem)]
-    with contextlib.suppress(
-        OSError, ValueError, LookupError, TypeError
-    ):  # A sidecar is optional, and may be anyone's.
-        words += map(str, json.loads(path.with_name(f"{stem}.json").read_bytes())["ImageType"][2:])
+    if isinstance(kinds := sidecar.read(path).get("ImageType"), list):
+        words += map(str, kinds[2:])
     return [of_words(words)] * frames

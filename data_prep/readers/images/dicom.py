@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +9,22 @@ import numpy as np
 from data_prep.readers import checks
 from data_prep.readers.checks import Refusal
 from data_prep.readers.images import dicom_slices
-from data_prep.readers.images.dicom_slices import DicomSlice
+from data_prep.readers.images.dicom_slices import SOFTWARE, DicomSlice
 from data_prep.readers.options import ReadOptions
-from data_prep.scans import ImageScan, affine_from_lps, person_digest, placeholder_affine
-
-logger = logging.getLogger(__name__)
+from data_prep.scans import Frame, ImageScan, affine_from_lps, person_digest, placeholder_affine, stated
 
 SAME_PLACE_MM = 0.01
 SAME_DIRECTION = 1e-3
+PHILIPS_SLICES = (0x2001, 0x1018)
 OFF_GRID = 0.05  # The furthest that a slice may lie from an even grid, as a fraction of the spacing.
 # What orders the slices that share a position, most significant first.
 FRAME_ORDER = (
     *("EffectiveEchoTime", "EchoTime", "TemporalPositionIndex", "TemporalPositionIdentifier"),
     *("AcquisitionNumber", "InstanceNumber"),
+)
+DETAILS = (
+    *("RepetitionTime", "InversionTime", "FlipAngle", "SliceThickness", "MRAcquisitionType", "MagneticFieldStrength"),
+    *("Manufacturer", "ManufacturerModelName", "PatientPosition", "BodyPartExamined"),
 )
 
 
@@ -31,23 +33,47 @@ def read_file(path: Path, options: ReadOptions) -> list[ImageScan]:
     return read(path, [path])
 
 
-def read(path: Path, files: list[Path]) -> list[ImageScan]:
-    """Reads the `files` found at `path`; an unusable series among usable ones is left out with a warning."""
+def read(path: Path, files: list[Path], failures: list[str] | None = None) -> list[ImageScan]:
+    """Reads the `files` found at `path`. An unusable series among usable ones is added to `failures`, if given."""
     scans, refusals = [], []
     with dicom_slices.quiet():
         stacks = _stacks(files)
         if not stacks:
             raise Refusal("holds DICOM, but no greyscale image")
+        counts = collections.Counter(item.header.get("SeriesInstanceUID") for stack in stacks for item in stack)
         for label, stack in zip(_labels(stacks), stacks, strict=True):
             try:
-                scans.append(dataclasses.replace(_scan(stack), label=label, component=stack[0].component))
+                scan = _scan(stack)
+                _check_whole(stack, counts[stack[0].header.get("SeriesInstanceUID")])
+                scans.append(dataclasses.replace(scan, label=label, component=stack[0].component))
             except Refusal as refusal:
                 refusals.append(f"{label}: {refusal}" if label else str(refusal))
-    if not scans:
+    if refusals and (failures is None or not scans):
         raise Refusal(refusals[0])
-    for reason in refusals:
-        logger.warning("%s: left out %s", path, reason)
+    if failures is not None:
+        failures += [f"{path}: {reason}" for reason in refusals]
     return scans
+
+
+def _check_whole(stack: list[DicomSlice], found: int) -> None:
+    """Refuses a series of several files that holds fewer images than they say. One file alone is a chosen slice."""
+    header = stack[0].header
+    if found == 1 or "NumberOfFrames" in header:
+        return
+    declared = [header.get("ImagesInAcquisition")]
+    if "philips" in str(header.get("Manufacturer")).lower() and PHILIPS_SLICES in header:
+        declared.append(header[PHILIPS_SLICES].value)
+    most = max((count for count in declared if isinstance(count, int)), default=0)
+    # Other programs' derived series inherit the counts of their sources.
+    is_own_count = "ORIGINAL" in header.get("ImageType", "") or header.get("SoftwareVersions") == SOFTWARE
+    if is_own_count and found < most:
+        raise Refusal(
+            f"has {found} of its {most} images: files are missing; if that is meant, convert it with dcm2niix"
+        )
+    numbers = np.unique([_number(item, "InstanceNumber") for item in stack])
+    is_unlocated = stack[0].vector("ImagePositionPatient", 3) is None
+    if is_unlocated and len(stack) == found and len(np.unique(np.diff(numbers))) > 1:
+        raise Refusal("has no positions, and its instance numbers skip: a file may be missing")
 
 
 def _stacks(files: list[Path]) -> list[list[DicomSlice]]:
@@ -109,8 +135,18 @@ def _scan(stack: list[DicomSlice]) -> ImageScan:
     else:
         stack = sorted(stack, key=lambda item: (_number(item, "InstanceNumber"), item.index))
         frames, affine, placed = 1, placeholder_affine(_spacing(first)), False
-    person = person_digest(first.header.get("PatientID"))
-    return ImageScan(images=_pixels(stack), affine=affine, placed=placed, frames=frames, person=person, source=stack)
+    times = [_number(item, "EffectiveEchoTime") or _number(item, "EchoTime") for item in stack[:: len(stack) // frames]]
+    echoes = sorted(set(times))
+    return ImageScan(
+        images=_pixels(stack),
+        affine=affine,
+        placed=placed,
+        frames=frames,
+        frame_labels=tuple(Frame({"echo": echoes.index(ms)} if echoes[1:] else {}, ms or None) for ms in times),
+        details=stated(**{keyword: first.get(keyword) for keyword in DETAILS}),
+        person=person_digest(first.header.get("PatientID")),
+        source=stack,
+    )
 
 
 def _arrange(stack: list[DicomSlice], orientation: np.ndarray) -> tuple[list[DicomSlice], int, np.ndarray]:

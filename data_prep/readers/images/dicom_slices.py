@@ -27,7 +27,10 @@ GROUPS = {
     "EffectiveEchoTime": "MREchoSequence",
     "ComplexImageComponent": "MRImageFrameTypeSequence",
     "TemporalPositionIndex": "FrameContentSequence",
+    "FrameLaterality": "FrameAnatomySequence",
+    "DiffusionBValue": "MRDiffusionSequence",
 }
+SOFTWARE = "sara-vigu"  # The SoftwareVersions of the series that this toolkit writes.
 IMAGE_CLASSES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 # GDCM, which pydicom would try first, prints to the terminal when a stream is damaged.
 DECODERS = {uid.RLELossless: "pydicom", uid.JPEG2000: "pillow", uid.JPEG2000Lossless: "pillow"}

@@ -13,7 +13,7 @@ from nibabel import orientations
 
 from data_prep.readers import checks, suffixes
 from data_prep.readers.checks import Refusal
-from data_prep.readers.images import components
+from data_prep.readers.images import components, sidecar
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, placeholder_affine
 
@@ -70,6 +70,7 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan]:
     frames, slices, rows, columns = volumes.shape
     checks.check_stack(frames * slices, 1, rows, columns)
     parts, scans = np.array(components.of_frames(path, image, frames)), []
+    fields = sidecar.read(path)
     for part in np.unique(parts).tolist():
         whole = bool((parts == part).all())
         kept = volumes if whole else volumes[parts == part]
@@ -78,6 +79,8 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan]:
             affine=affine,
             placed=placed,
             frames=len(kept),
+            frame_labels=sidecar.frame_labels(fields, len(kept)),
+            details=sidecar.details(fields),
             label="" if whole else part or "magnitude",
             component=part,
             source=VolumeSource(shape if whole else (*grid, len(kept)), layout, image.affine, header),

@@ -58,6 +58,7 @@ def _on_grid(table: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 def _unchop(table: np.ndarray, fill: Filler) -> None:
     """Negates every second line or partition, if the object is otherwise split across the image's edges."""
     kspace = fill(echoes.one_image(table[table["imaging"] | table["calibration"]]))
+    kspace = inference.without_spikes(kspace, [size // 2 for size in kspace.shape[1:]])
     for counter, (axis, _) in fitting.PHASE_AXES.items():
         if inference.is_split(kspace, axis + 1):
             table["negated"] ^= table[counter] % 2 == 1

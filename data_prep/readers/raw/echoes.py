@@ -5,18 +5,20 @@ import scipy.fft
 import scipy.ndimage
 
 from data_prep.readers import checks
-from data_prep.readers.raw.readouts import ECHO, Loader, places
+from data_prep.readers.raw.readouts import ECHO, Loader, groups, places
 
 DISTINCT = 4  # A peak has this many times the median power.
+SPIKE = 1000  # A spike has this many times the power of any two neighbouring samples.
 CENTRAL_READOUTS = 16
 
 
 def one_image(rows: np.ndarray) -> np.ndarray:
-    """Each line of the middle slice's first echo, once."""
+    """Each line of the middle slice's first echo, once: from the first frame and average that has it."""
     slices = np.unique(rows["slice"])
     rows = rows[rows["slice"] == slices[len(slices) // 2]]
     rows = rows[rows["frame"][:, ECHO] == rows["frame"][:, ECHO].min()]
-    return rows[np.sort(np.unique(places(rows), return_index=True)[1])]
+    order = np.argsort(groups(rows["frame"], rows["average"]), kind="stable")
+    return rows[np.sort(order[np.unique(places(rows)[order], return_index=True)[1]])]
 
 
 def central(rows: np.ndarray) -> np.ndarray:
@@ -71,6 +73,7 @@ def peak_sample(data: np.ndarray) -> int | None:
 
 def projection(readouts: list[np.ndarray], length: int) -> np.ndarray:
     """Each coil's view of the object along the readout: `(coil, length)` with unit norm, and the middle at index 0."""
+    readouts = [data for data in readouts if power(data).max() < SPIKE * _smooth(power(data)).max()] or readouts
     view = np.sqrt(sum(np.square(np.abs(scipy.fft.ifft(data, length))) for data in readouts))
     return view / (np.linalg.norm(view) or 1)
 

@@ -57,10 +57,9 @@ def read(path: Path, options: ReadOptions) -> list[KspaceScan]:
         details=protocol.details,
         person=protocol.person,
     )
-    if protocol.is_pulseq:
-        sequence = pulseq_lines.sequence_file(path, options)
-        raw = pulseq_lines.sort(raw, sequence) if sequence else _without_sequence(raw)
-    return assembly.assemble(raw)
+    if sequence := pulseq_lines.sequence_file(path, options):
+        return assembly.assemble(pulseq_lines.sort(raw, sequence))
+    return assembly.assemble(_without_sequence(raw) if protocol.is_pulseq else raw)
 
 
 def _without_sequence(raw: readouts.RawData) -> readouts.RawData:

@@ -1,6 +1,7 @@
 """Small scans written with each format's own library, and NumPy's FFT as the reference."""
 
 import shutil
+import struct
 import subprocess
 
 import h5py
@@ -121,8 +122,11 @@ def write_mat73(path, **variables):
     return path
 
 
-def mrd_xml(encoded, recon=None, fov=None, recon_fov=None, centre=None, trajectory="cartesian", mode=None, vendor=None):
-    """Sizes are (x, y, z); a field of view defaults to 2 mm a sample."""
+def mrd_xml(
+    encoded, recon=None, fov=None, recon_fov=None, centre=None, trajectory="cartesian", mode=None, vendor=None,
+    parameters=None, multiband=0, **sections,
+):  # fmt: skip
+    """Sizes are (x, y, z); a field of view defaults to 2 mm a sample. `sections` go to the header as they are."""
     xsd = ismrmrd.xsd
 
     def space(size, mm):
@@ -135,6 +139,15 @@ def mrd_xml(encoded, recon=None, fov=None, recon_fov=None, centre=None, trajecto
     parallel = mode and xsd.parallelImagingType(
         accelerationFactor=factor, calibrationMode=xsd.calibrationModeType(mode)
     )
+    if multiband:
+        parallel.multiband = xsd.multibandType(
+            spacing=[xsd.multibandSpacingType(dZ=[30.0])],
+            deltaKz=0.0,
+            multiband_factor=multiband,
+            calibration=xsd.multibandCalibrationType("separable2D"),
+            calibration_encoding=0,
+        )
+    longs = [xsd.userParameterLongType(name=name, value=value) for name, value in (parameters or {}).items()]
     encoding = xsd.encodingType(
         encodedSpace=space(encoded, fov),
         reconSpace=space(recon or encoded, recon_fov),
@@ -147,6 +160,8 @@ def mrd_xml(encoded, recon=None, fov=None, recon_fov=None, centre=None, trajecto
         acquisitionSystemInformation=xsd.acquisitionSystemInformationType(systemVendor=vendor),
         experimentalConditions=xsd.experimentalConditionsType(H1resonanceFrequency_Hz=63_500_000),
         encoding=[encoding],
+        userParameters=xsd.userParametersType(userParameterLong=longs),
+        **sections,
     )
     return xsd.ToXML(header)
 
@@ -173,6 +188,40 @@ def write_mrd(path, xml, acquisitions):
         dataset.write_xml_header(xml)
     with ismrmrd.File(str(path), "a") as file:
         file["dataset"].acquisitions = acquisitions
+    return path
+
+
+def write_stream(path, xml, acquisitions):
+    with path.open("wb") as file, ismrmrd.ProtocolSerializer(file) as stream:
+        for message in (ismrmrd.xsd.CreateFromDocument(xml), *acquisitions):
+            stream.serialize(message)
+    return path
+
+
+def write_dat(path, blocks, size, protocol=(), config=""):
+    """A Siemens VB file of a transverse slice, `size` lines square. A block is `(data, flags, counters and fields)`."""
+    definitions = pytest.importorskip("twixtools.mdh_def", reason="the siemens extra is not installed")
+    slab = {"dThickness": 2, "dReadoutFOV": 2 * size, "dPhaseFOV": 2 * size}
+    fields = {"sKSpace.ucDimension": "0x2", "sKSpace.lBaseResolution": size, "sKSpace.lPhaseEncodingLines": size}
+    fields |= {f"sSliceArray.asSlice[0].{name}": value for name, value in slab.items()} | dict(protocol)
+    text = "".join(f"{name} = {value}\n" for name, value in fields.items())
+    buffers = {"Config": config, "Meas": "", "MeasYaps": f"### ASCCONV BEGIN ###\n{text}### ASCCONV END ###"}
+    header = b"".join(
+        f"{name}\0".encode() + struct.pack("<I", len(one)) + one.encode() for name, one in buffers.items()
+    )
+    content = [(struct.pack("<II", 16384, len(buffers)) + header).ljust(16384, b"\0")]
+    for data, flags, values in [*blocks, (np.zeros((1, 16)), ["ACQEND"], {})]:
+        head = definitions.VB17_header(
+            SamplesInScan=data.shape[1], UsedChannels=len(data), CenterCol=data.shape[1] // 2
+        )
+        head.FlagsAndDMALength = len(data) * (128 + 8 * data.shape[1])
+        head.EvalInfoMask = sum(1 << definitions.mask_dict[flag] for flag in flags)
+        head.CenterLin, head.SliceData.Quaternion[0] = size // 2, 1
+        for name, value in values.items():
+            owner = next(one for one in (head.Counter, head.SliceData.SlicePos, head) if hasattr(one, name))
+            setattr(owner, name, value)
+        content += [bytes(head) + coil.astype("<c8").tobytes() for coil in data]
+    path.write_bytes(b"".join(content))
     return path
 
 

@@ -168,3 +168,72 @@ def test_bad_flags_are_named(flags):
 def test_real_arrays_read_unchanged_with_no_flag(real_data, name, shape):
     path = real_data / "kspace" / name
     np.testing.assert_array_equal(read(path).kspace[:], np.load(path).reshape(shape))
+
+
+@pytest.mark.parametrize("axis", range(5))
+def test_real_and_imaginary_parts_are_found_on_any_axis(npy, axis):
+    assert_close(read(npy(np.stack([KSPACE.real, KSPACE.imag], axis))).kspace[:], KSPACE)
+
+
+def test_real_arrays_that_may_be_complex_are_never_taken_for_images(npy):
+    assert "complex" in refusal(npy(np.concatenate([KSPACE.real, KSPACE.imag], 1)[0]))
+    assert "complex" in refusal(npy(np.stack([KSPACE.real, KSPACE.imag], 1)[:2]))
+    assert "--axes" in refusal(npy(np.stack([COILS[0, 2].real, COILS[0, 2].imag])))
+    assert_close(image_of(npy(IMAGES[:2])), IMAGES[:2])
+
+
+@pytest.mark.parametrize("share", [9 / 16, 5 / 8, 6 / 8])
+@pytest.mark.parametrize("first_half", [False, True])
+def test_unpadded_partial_fourier_is_padded(npy, share, first_half):
+    kspace = fft(samples.coil_images(samples.phantom(1, 64, 96)))
+    kept = np.arange(96) < 96 * share if first_half else np.arange(96) >= 96 * (1 - share)
+    scan = read(npy(kspace[..., kept]))
+    assert_close(scan.kspace[:], kspace * kept)
+    assert scan.digest == read(npy(kspace[..., kept]), dc="centre").digest
+
+
+def test_partial_fourier_along_partitions(npy):
+    volume = np.pad(samples.phantom(20, 48, 40), ((6, 6), (0, 0), (0, 0)))
+    kspace = fft(volume, (0, 1, 2))
+    kspace[:8] = 0
+    assert_close(image_of(npy(kspace[8:]), axes="partition,row,column"), np.abs(fft(kspace.conj(), (0, 1, 2))))
+
+
+def test_averages_may_each_hold_other_lines(npy):
+    even = np.arange(40) % 2 == 0
+    averages = np.stack([0.5 * KSPACE * even, KSPACE * ~even, 1.5 * KSPACE * even])
+    assert_close(read(npy(averages), axes="average,slice,coil,row,column").kspace[:], KSPACE)
+    assert_close(image_of(npy(np.stack([0 * IMAGES, 2 * IMAGES])), axes="average,slice,row,column"), IMAGES)
+
+
+@pytest.mark.parametrize("place", [(0, 0), (1, 20), (24, 39), (10, 30)])
+@pytest.mark.parametrize("gain", [3, 1000])
+def test_a_spike_changes_nothing_else(npy, place, gain):
+    kspace = fft(samples.coil_images(samples.phantom(9)))
+    kspace[4, :, place[0], place[1]] = gain * np.abs(kspace).max()
+    np.testing.assert_array_equal(read(npy(kspace)).kspace[:], kspace)
+
+
+@pytest.mark.parametrize("signs", [(-1.0) ** np.arange(40), (-1.0) ** np.arange(48)[:, None]])
+def test_alternating_signs_along_one_axis_are_undone(npy, signs):
+    assert_close(image_of(npy(KSPACE * signs)), IMAGES)
+
+
+@pytest.mark.parametrize("shading", [0, 0.1])
+def test_slices_of_a_featureless_phantom_never_pass_for_coils(npy, shading):
+    y, x = np.mgrid[-1:1:48j, -1:1:40j]
+    slices = np.stack([(x**2 + y**2 < 0.6) * (1 + shading * z * x) * np.exp(0.3j * z * y) for z in range(4)])
+    assert "--axes ?,row,column" in refusal(npy(fft(slices)))
+
+
+def test_a_hint_names_only_what_the_samples_show(npy):
+    frames = np.stack([KSPACE, KSPACE[::-1]])
+    assert "--axes ?,?,coil,row,column" in refusal(npy(frames))
+
+
+def test_no_real_coil_is_moved_or_padded_and_coils_are_known(real_data, npy):
+    for path in sorted((real_data / "real").glob("*.npz")):
+        coils = np.load(path)["kspace"].astype("c8")
+        coils = coils.reshape(-1, *coils.shape[-2:])
+        for kspace in (coils, *coils[:, None]):
+            np.testing.assert_array_equal(read(npy(kspace)).kspace[:][0], kspace, path.name)

@@ -88,12 +88,42 @@ def test_echoes_become_frames(tmp_path):
     assert "missing" in refusal(tmp_path)
 
 
-def test_a_missing_slice_is_never_closed_up(tmp_path, caplog):
+def test_a_missing_slice_is_never_closed_up(tmp_path):
     write_dicom(tmp_path, phantom(5))[1].unlink()
     assert "unevenly spaced" in refusal(tmp_path)
     write_dicom(tmp_path, phantom(), first=10, series=2)
-    assert read(tmp_path).label == "series2"
-    assert "left out series1" in caplog.text
+    assert "series1" in refusal(tmp_path)
+    failures = []
+    assert [scan.label for scan in read_scans(tmp_path, failures=failures)] == ["series2"]
+    assert len(failures) == 1 and "series1" in failures[0]
+
+
+@pytest.mark.parametrize("name", ["IM{}", "1.2.840.{}", "MR{:06X}"])
+@pytest.mark.parametrize("content", [b"", bytes(100), bytes(5000)])
+def test_a_damaged_file_with_no_suffix_is_still_one_of_its_series(tmp_path, name, content):
+    last = write_dicom(tmp_path, phantom(), name, first=8)[-1]
+    last.write_bytes(content)
+    assert last.name in refusal(tmp_path)
+
+
+def test_a_series_that_is_shorter_than_it_says(tmp_path):
+    files = write_dicom(tmp_path, phantom(), ImagesInAcquisition=3, ImageType=["ORIGINAL", "PRIMARY"])
+    assert len(read(tmp_path).images) == 3
+    files[-1].unlink()
+    assert "2 of its 3" in refusal(tmp_path)
+    assert len(read(files[0]).images) == 1
+
+
+def test_a_real_series_without_its_last_file(real_data, tmp_path):
+    shutil.copytree(
+        real_data / "formats" / "dicom_classic_philips_phantom", tmp_path / "a", ignore=lambda *_: ["0024.dcm"]
+    )
+    assert "23 of its 24" in refusal(tmp_path / "a")
+
+
+def test_a_gap_in_a_series_with_no_positions(tmp_path):
+    write_dicom(tmp_path, phantom(5), ImagePositionPatient=None)[2].unlink()
+    assert "missing" in refusal(tmp_path)
 
 
 @pytest.mark.parametrize("length", [140, 200, 330, 420, 600, 900])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep import sampling
-from data_prep.readers import read_scans
+from data_prep.readers import find_scans, read_scans
 from data_prep.readers.raw import mrd_header
 from tests.data_prep.readers import samples
 from tests.data_prep.readers.samples import (
@@ -186,3 +186,80 @@ def test_the_header_parser_reads_what_the_library_writes(encoded, recon, centre)
     assert encoding.centre == (encoded[2] // 2, centre)
     assert encoding.grids()[1] == tuple(map(min, encoding.matrix, encoding.recon_matrix))
     assert samples.PATIENT["PatientID"] not in repr(header)
+
+
+def test_a_reference_scan_in_its_own_encoding_space(path):
+    header = ismrmrd.xsd.CreateFromDocument(mrd_xml((32, 24, 1), mode="separate"))
+    header.encoding += ismrmrd.xsd.CreateFromDocument(mrd_xml((16, 8, 1), fov=(64, 48, 2))).encoding
+    reference = readouts(3 * KSPACE[:, 8:24, 8:16], None, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION, encoding_space_ref=1)
+    scan = read(write_mrd(path, ismrmrd.xsd.ToXML(header), reference + readouts(KSPACE, range(0, 24, 2))))
+    assert_close(scan.calibration[:][0], np.pad(3 * KSPACE[:, 8:24, 8:16], ((0, 0), (8, 8), (8, 8))))
+    assert_close(scan.kspace[:][0], KSPACE * (np.arange(24) % 2 == 0))
+
+
+def test_epi_that_is_labelled_cartesian(path):
+    header = ismrmrd.xsd.CreateFromDocument(XML)
+    header.encoding[0].trajectoryDescription = ismrmrd.xsd.trajectoryDescriptionType(identifier="ConventionalEPI")
+    assert "EPI" in refusal(write_mrd(path, ismrmrd.xsd.ToXML(header), readouts(KSPACE)))
+
+
+def test_spokes_that_are_labelled_cartesian(path):
+    assert "radial" in refusal(write_mrd(path, XML, readouts(KSPACE[..., [12] * 24])))
+
+
+@pytest.mark.parametrize("index", [0, 4, 7])
+def test_a_user_counter_makes_frames_unless_it_numbers_shots(path, index):
+    first, second = readouts(KSPACE), readouts(2 * KSPACE)
+    for acquisition in second + first[::2]:
+        acquisition.idx.user[index] = 1
+    assert_close(image_of(write_mrd(path, XML, first)), IMAGES)
+    assert_close(image_of(write_mrd(path, XML, second + readouts(KSPACE))), np.concatenate([IMAGES, 2 * IMAGES]))
+
+
+def test_the_table_position_is_part_of_the_place(path):
+    table = ismrmrd.xsd.threeDimensionalFloat(x=0, y=0, z=-120)
+    section = ismrmrd.xsd.measurementInformationType(patientPosition="HFS", relativeTablePosition=table)
+    xml = mrd_xml((32, 24, 1), measurementInformation=section)
+    affine = read(write_mrd(path, xml, readouts(KSPACE, position=(3, 5, 7), **AXES))).affine
+    np.testing.assert_allclose(affine @ (0, 16, 12, 1), (-3, -5, -113, 1), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["scan.mrd", "scan.bin", "scan.dat", "scan.h5"])
+def test_streams_are_found_read_and_never_taken_short(tmp_path, name):
+    wave = ismrmrd.Waveform.from_array(np.ones((2, 9), np.uint32))
+    path = samples.write_stream(tmp_path / name, XML, [wave, *readouts(KSPACE), "text"])
+    assert find_scans(tmp_path) == [path]
+    assert_close(image_of(path), IMAGES)
+    path.write_bytes(path.read_bytes()[:-3000])
+    assert "truncated" in refusal(path)
+
+
+def test_a_3d_calibration_box_is_not_cut_across(path):
+    kspace = fft(samples.phantom(16, 12, 24), (0, 1, 2))
+    mask = np.tile(np.arange(24) % 2 == 0, (16, 1))
+    mask[5:11, 9:15] = True
+    acquisitions = [readout(kspace[None, z, :, y], y, kspace_encode_step_2=z) for z, y in np.argwhere(mask)]
+    assert (
+        sampling.measured_mask(read(write_mrd(path, mrd_xml((12, 24, 16)), acquisitions)).kspace[:])[6] == mask
+    ).all()
+
+
+def test_a_ge_echo_train_is_corrected_by_its_unencoded_shot(path):
+    errors = np.exp(1j * np.outer(range(4), 0.5 + 0.02 * np.arange(32)))
+    hybrid = fft(np.dstack([KSPACE, KSPACE[..., [12] * 4]]).conj(), (1,)).conj()
+    spoiled = fft(hybrid * errors[np.arange(28) % 4].T, (1,))
+    acquisitions = [readout(spoiled[..., line], line, segment=line % 4) for line in range(28)]
+    assert_close(
+        image_of(write_mrd(path, mrd_xml((32, 24, 1), vendor="GE MEDICAL SYSTEMS"), acquisitions)), IMAGES, 1e-4
+    )
+
+
+def test_an_ocmr_cine_with_a_pilot_tone(path):
+    acquisitions = []
+    for phase in range(3):
+        spoiled = (1 + phase) * KSPACE[:, 6:].copy()
+        spoiled[:, [0, 1, 2, -1]] = 1e5
+        acquisitions += readouts(spoiled, range(phase, 24, 3), phase=phase, center_sample=10)
+    scan = read(write_mrd(path, mrd_xml((32, 24, 1), parameters={"PilotTone": 1}), acquisitions))
+    kept = np.isin(range(32), range(9, 31))[:, None]
+    assert_close(scan.kspace[:], np.stack([(1 + n) * KSPACE * kept * (np.arange(24) % 3 == n) for n in range(3)]))

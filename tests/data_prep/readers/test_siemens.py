@@ -2,9 +2,67 @@ import nibabel
 import numpy as np
 import pytest
 
-from tests.data_prep.readers.samples import image_of, read, refusal
+from tests.data_prep.readers import samples
+from tests.data_prep.readers.samples import assert_close, image_of, read, refusal, write_dat
 
 pytest.importorskip("twixtools", reason="the siemens extra is not installed")
+
+IMAGES = samples.phantom(1, 32, 32)
+KSPACE = samples.fft(samples.coil_images(np.pad(IMAGES, ((0, 0), (16, 16), (0, 0))), 2))[0]
+GAINS = '<ParamDouble."dRawDataCorrectionFactorIm"> { } } { {"A"} {1} {4} {} } { {"B"} {1} {0} {5} } <Param'
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "scan.dat"
+
+
+def blocks(kspace=KSPACE, lines=range(32), flags=(), **values):
+    return [(kspace[..., line], flags, {"Lin": line, **values}) for line in lines]
+
+
+def test_dummy_scans_are_dropped(path):
+    assert_close(image_of(write_dat(path, blocks(9 * KSPACE, [15, 16], ["RETRO_DUMMYSCAN"]) + blocks(), 32)), IMAGES)
+
+
+@pytest.mark.parametrize(("counter", "name"), [("Ida", "user0"), ("Ide", "user4"), ("Phs", "cardiac_phase")])
+def test_counters_make_frames(path, counter, name):
+    write_dat(path, blocks(2 * KSPACE, **{counter: 1}) + blocks(), 32)
+    assert_close(image_of(path), np.concatenate([IMAGES, 2 * IMAGES]))
+    assert [label.counters for label in read(path).frame_labels] == [{name: 0}, {name: 1}]
+
+
+def test_a_lower_receiver_gain_is_undone_or_refused(path):
+    centre = blocks(KSPACE / np.array([4, 5j])[:, None, None], range(14, 18), ["RAWDATACORRECTION"])
+    content = centre + blocks(lines=[*range(14), *range(18, 32)])
+    assert_close(read(write_dat(path, content, 32, config=GAINS)).kspace[:][0], KSPACE)
+    assert "receiver gain" in refusal(write_dat(path, content, 32))
+
+
+def test_simultaneous_slices_and_epi_are_refused_by_name(path):
+    assert "multiband" in refusal(write_dat(path, blocks(), 32, {"sSliceAcceleration.lMultiBandFactor": 2}))
+    assert "multiband" in refusal(write_dat(path, blocks(flags=["SLICE_ACCEL_REFSCAN"]) + blocks(), 32))
+    assert "EPI" in refusal(
+        write_dat(path, blocks(lines=range(0, 32, 2)) + blocks(KSPACE, range(1, 32, 2), ["REFLECT"]), 32)
+    )
+
+
+def test_the_table_position_and_timing_are_kept(path):
+    protocol = {"lScanRegionPosTra": -120, "alTR[0]": 20000, "alTE[0]": 4500, "lContrasts": 1}
+    scan = read(write_dat(path, blocks(Sag=3, Cor=5, Tra=7), 32, protocol))
+    np.testing.assert_allclose(scan.affine @ (0, 16, 16, 1), (-3, -5, -113, 1))
+    assert (scan.details["RepetitionTime"], scan.details["SliceThickness"], scan.frame_labels[0].echo_ms) == (
+        20,
+        2,
+        4.5,
+    )
+
+
+def test_a_separate_reference_numbered_from_zero(path):
+    reference = blocks(3 * KSPACE[:, 16:48, 10:], range(12), ["PATREFSCAN"], CenterLin=6)
+    scan = read(write_dat(path, reference + blocks(lines=range(0, 32, 2)), 32))
+    assert_close(scan.kspace[:][0], KSPACE * (np.arange(32) % 2 == 0))
+    assert_close(scan.calibration[:][0], np.pad(3 * KSPACE[:, 16:48, 10:22], ((0, 0), (16, 16), (10, 10))))
 
 
 @pytest.mark.parametrize(("name", "shape"), [("phantom_gre_1coil", (256, 256)), ("phantom_gre_2coil", (160, 160))])

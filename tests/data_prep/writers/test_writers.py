@@ -1,6 +1,8 @@
+import dataclasses
 import json
 
 import h5py
+import ismrmrd
 import nibabel
 import numpy as np
 import pydicom
@@ -9,7 +11,7 @@ from PIL import Image
 
 from data_prep.errors import InputError
 from data_prep.sampling import plain_reconstruction
-from data_prep.scans import ImageScan, placeholder_affine
+from data_prep.scans import Frame, ImageScan, placeholder_affine
 from data_prep.writers import check_output, nifti, output_paths, write_images
 from tests.data_prep.readers import samples
 from tests.data_prep.readers.samples import assert_close, assert_same_in_space, dcm2niix, read
@@ -207,3 +209,88 @@ def test_complex_images_keep_their_phase(tmp_path, name):
 def test_complex_is_refused_where_it_does_not_fit(name):
     with pytest.raises(InputError, match="cannot hold complex"):
         check_output(name, "complex")
+
+
+@pytest.fixture
+def echoes(tmp_path):
+    """Two echoes of 2 mm slices that are 6 mm apart."""
+    xsd, axes = (
+        ismrmrd.xsd,
+        dict(zip(("read_dir", "phase_dir", "slice_dir"), map(tuple, samples.OBLIQUE.T), strict=True)),
+    )
+    xml = samples.mrd_xml(
+        (48, 40, 1),
+        studyInformation=xsd.studyInformationType(studyInstanceUID="1.2.3.4", bodyPartExamined="knee"),
+        measurementInformation=xsd.measurementInformationType(patientPosition="HFS", frameOfReferenceUID="1.2.3.5"),
+        sequenceParameters=xsd.sequenceParametersType(TR=[500.0], TE=[5.0, 12.5], TI=[100.0]),
+    )
+    acquisitions = []
+    for echo, n in np.ndindex(2, 3):
+        place = tuple(6 * n * samples.OBLIQUE[:, 2])
+        kspace = samples.fft(IMAGES[n : n + 1] / (1 + echo))
+        acquisitions += samples.readouts(kspace, slice=n, contrast=echo, position=place, **axes)
+    return read(samples.write_mrd(tmp_path / "in.h5", xml, acquisitions))
+
+
+@pytest.mark.parametrize("part", ["magnitude", "phase"])
+def test_dicom_from_raw_data_keeps_timing_thickness_and_study(echoes, tmp_path, part):
+    images = plain_reconstruction(echoes) / 300
+    write_images(tmp_path / "out", images, echoes, "test", part)
+    last = pydicom.dcmread(tmp_path / "out" / "slice000006.dcm")
+    assert (last.SliceThickness, round(last.SpacingBetweenSlices, 4)) == (2, 6)
+    assert (last.RepetitionTime, last.EchoTime, last.InversionTime, last.EchoNumbers) == (500, 12.5, 100, 2)
+    assert (last.StudyInstanceUID, last.FrameOfReferenceUID, last.BodyPartExamined) == ("1.2.3.4", "1.2.3.5", "KNEE")
+    assert dicom_errors(tmp_path / "out") == []
+    samples.run("dcm2niix", "-g", "i", "-p", "n", "-z", "n", "-f", "theirs", "-o", tmp_path, tmp_path / "out")
+    for path, volume, time in zip(
+        sorted(tmp_path.glob("theirs*.nii")), np.split(images, 2), (0.005, 0.0125), strict=True
+    ):
+        assert_same_in_space(volume, echoes.affine, nibabel.load(path))
+        assert json.loads(path.with_suffix(".json").read_text())["EchoTime"] == time
+
+
+def test_the_sidecar_has_the_timing_and_gives_it_back(echoes, tmp_path):
+    write_images(tmp_path / "out.nii", plain_reconstruction(echoes), echoes, "test")
+    text = (tmp_path / "out.json").read_text()
+    wanted = {
+        "RepetitionTime": 0.5,
+        "EchoTime": [0.005, 0.0125],
+        "SliceThickness": 2,
+        "FrameCounters": {"echo": [0, 1]},
+    }
+    assert {name: json.loads(text)[name] for name in wanted} == wanted
+    assert not any(detail in text for detail in ("Jane", "MRN", "1.2.3"))
+    again = read(rewrite(tmp_path / "out.nii", tmp_path / "out.dcm"))
+    assert again.frame_labels == echoes.frame_labels
+    assert again.details["RepetitionTime"] == 500
+
+
+def test_time_points_are_numbered_and_named(tmp_path):
+    labels = tuple(Frame({"cardiac_phase": n}) for n in range(3))
+    write_images(tmp_path / "out", IMAGES, dataclasses.replace(BARE, frames=3, frame_labels=labels), "test")
+    last = pydicom.dcmread(tmp_path / "out" / "slice000003.dcm")
+    assert (last.TemporalPositionIdentifier, last.NumberOfTemporalPositions) == (3, 3)
+    assert last.ImageComments.startswith("cardiac phase 3.")
+    assert dicom_errors(tmp_path / "out") == []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"ImageLaterality": "L", "BodyPartExamined": "KNEE", "ContrastBolusAgent": "Gd", "DiffusionBValue": 800},
+        {"Laterality": "R", "BodyPartExamined": "KNEE", "PatientIdentityRemoved": "YES"},
+        {"BodyPartExamined": "BRAIN"},
+    ],
+)
+def test_dicom_from_dicom_keeps_what_a_reader_of_the_images_needs(tmp_path, fields):
+    samples.write_dicom(tmp_path / "in", IMAGES, **fields)
+    first = pydicom.dcmread(rewrite(tmp_path / "in", tmp_path / "out") / "slice000001.dcm")
+    assert {keyword: first.get(keyword) for keyword in fields} == fields
+    assert (first.SliceThickness, round(first.SpacingBetweenSlices, 3)) == (4, 5)
+    assert dicom_errors(tmp_path / "out") == []
+
+
+@pytest.mark.parametrize("name", ["out.nii", "out.dcm", "out.h5", "out.png"])
+def test_a_description_may_quote_a_latin_1_name(tmp_path, name):
+    write_images(tmp_path / name, IMAGES, BARE, "mask Zo\udceb.npy")
+    assert (tmp_path / name).exists()
