@@ -57,8 +57,8 @@ def _centered(mask: np.ndarray, path: Path) -> np.ndarray:
     return mask if middle > corners else shifted
 
 
-def read_mask(path: Path) -> np.ndarray:
-    """A centred boolean mask from a file: `(row, column)`, or `(1, column)` if the file lists columns."""
+def _stored(path: Path) -> np.ndarray:
+    """A file's boolean mask as it is stored, with two axes or three."""
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path}: a mask file ends in {', '.join(_SUFFIXES)}")
     try:
@@ -69,12 +69,35 @@ def read_mask(path: Path) -> np.ndarray:
     if len(arrays) != 1:
         raise InputError(f"{path}: expected one array, found {', '.join(arrays) or 'none'}; save the mask alone")
     values = np.atleast_2d(np.squeeze(*arrays.values()))
-    if values.ndim != 2 or max(values.shape) > MAX_SIDE:
+    if values.ndim > 3 or max(values.shape) > MAX_SIDE:
         raise InputError(f"{path}: a mask is (row, column), at most {MAX_SIDE} a side; found shape {values.shape}")
     mask = np.asarray(values != 0)
     if len(np.unique(values[mask])) != 1 or not np.isfinite(values).all():
         raise InputError(f"{path}: a mask holds zero and one other value, for the sampled positions")
+    return mask
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """A centred boolean mask from a file: `(row, column)`, or `(1, column)` if the file lists columns."""
+    mask = _stored(path)
+    if mask.ndim != 2:
+        raise InputError(
+            f"{path}: a mask is (row, column), or for k-space with frames, one for each; found shape {mask.shape}"
+        )
     return _centered(mask, path)
+
+
+def _frame_masks(path: Path, shape: Shape, frames: int) -> np.ndarray | None:
+    """Centred `(frame, row, column)` masks, if a file has one for each frame along its first or last axis."""
+    stored = _stored(path)
+    readings = (stored, np.moveaxis(stored, -1, 0))[:: -1 if path.suffix.lower() == ".mat" else 1]
+    masks = next((one for one in readings if one.shape in ((frames, *shape), (frames, shape[1]))), None)
+    if masks is None or stored.shape == shape or frames == 1:
+        return None
+    masks = np.broadcast_to(masks.reshape(frames, -1, shape[1]), (frames, *shape))
+    shared = masks.all(0)
+    is_centred = not shared.any() or (_centered(shared, path) == shared).all()
+    return masks.copy() if is_centred else np.fft.fftshift(masks, (1, 2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,6 +153,11 @@ class MaskSource:
         if shape not in self._made:
             self._made[shape] = self._make(shape)
         return self._made[shape]
+
+    def for_frames(self, shape: Shape, frames: int) -> list[np.ndarray]:
+        """The mask of each frame: the same one, unless the mask file has one for each."""
+        masks = _frame_masks(self.mask_file, shape, frames) if self.mask_file else None
+        return [self.for_shape(shape)] * frames if masks is None else list(masks)
 
     def _make(self, shape: Shape) -> np.ndarray:
         if self.mask and self.acceleration:

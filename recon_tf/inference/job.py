@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -83,14 +84,18 @@ class Job:
             raise InputError("--maps and --save_maps are for one scan; give a file as --output")
         writers.check_output(places.output / f"scan.{places.format}", self.options.part)
         if (output := places.output.resolve()) != self.source.resolve() and not places.output.suffix:
-            self.sources = [source for source in self.sources if not source.resolve().is_relative_to(output)]
+            self.sources = [
+                source for source in self.sources if not Path(os.path.realpath(source)).is_relative_to(output)
+            ]
         inputs, failures = self._inputs(), []
         for source, base in track(list(zip(self.sources, _bases(self.sources, places), strict=True)), "Scans"):
             log.info("Reading %s", source)
+            causes: list[str] = []
             try:
-                self._write_all(readers.read_scans(source, self._reading), base, places, inputs)
+                self._write_all(readers.read_scans(source, self._reading, causes), base, places, inputs)
             except (InputError, OSError) as error:
-                failures.append(str(error) if str(source) in str(error) else f"{source}: {error}")
+                causes.append(str(error) if str(source) in str(error) else f"{source}: {error}")
+            failures += ["; ".join(causes)] if causes else []
         for failure in failures:
             log.warning("Failed: %s", failure)
         if failures:
@@ -102,7 +107,7 @@ class Job:
         """Each scan goes to `base` plus its label, its part as BIDS names it, and the suffix."""
         part = {"magnitude": "", "phase": "_part-phase", "complex": "_complex"}[self.options.part]
         for scan in scans:
-            label = f"_{scan.label}" if len(scans) > 1 else ""
+            label = f"_{scan.label}" if scan.label else ""
             target = base.with_name(f"{base.name}{label}{part}.{places.format}")
             check_not_input(target, inputs)
             if _exists(target) and not places.overwrite:

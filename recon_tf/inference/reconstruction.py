@@ -1,6 +1,7 @@
 """What comes out of a scan, and how it is put together from its slices."""
 
 import dataclasses
+import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from recon_tf.physics.coils import combined_phase, phase_weights
 def input_paths(sources: Collection[Path]) -> frozenset[Path]:
     """The resolved paths of these inputs and of their headers."""
     headers = [source.with_suffix(".hdr") for source in sources if source.suffix.lower() in (".img", ".cfl")]
-    return frozenset(path.resolve() for path in (*sources, *headers))
+    return frozenset(Path(os.path.realpath(path)) for path in (*sources, *headers))
 
 
 def check_not_input(target: Path, inputs: Collection[Path]) -> None:

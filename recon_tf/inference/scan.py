@@ -78,9 +78,11 @@ class ScanReconstructor:
         if maps is not None and not plain and not method.takes_maps:
             raise InputError(f"{method.name} does not use coil maps; leave out --maps, or choose cascade or sense")
 
+        masks = self._masks.for_frames((scan.kspace.shape[2], scan.kspace.shape[3]), scan.frames) if self._masks else []
+
         def undersampled(n: int) -> Measurement:
             kspace, given = scan.kspace[n : n + 1][0], None if maps is None else maps[n]
-            return undersample(kspace, self._masks.for_shape(kspace.shape[1:]), scan.image_shape, given)
+            return undersample(kspace, masks[n * scan.frames // count], scan.image_shape, given)
 
         with_phase = self._with_phase(not method.magnitude_only, f"{method.name} gives only magnitudes")
         assembly = Assembly((count, *scan.image_shape), scan.frames, with_phase)

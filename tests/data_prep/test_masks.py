@@ -132,3 +132,15 @@ def test_damaged_files_are_refused(tmp_path, name):
 
 def test_the_achieved_rate_is_recorded():
     assert helpers.MASK.describe((8, 396))["achieved_rate"] == round(100 * 119 / 396, 2)
+
+
+@pytest.mark.parametrize("form", ["mat", "npy", "lines", "corner"])
+def test_a_mask_for_each_frame(tmp_path, form):
+    lines = np.stack([(np.arange(24) % 3 == frame) | (abs(np.arange(24) - 11.5) < 3) for frame in range(3)])
+    masks = np.repeat(lines[:, None], 16, 1)
+    scipy.io.savemat(tmp_path / "mask.mat", {"mask": masks.transpose(1, 2, 0)})
+    np.save(tmp_path / "mask.npy", {"lines": lines, "corner": np.fft.ifftshift(masks, (1, 2))}.get(form, masks))
+    source = MaskSource(mask_file=tmp_path / ("mask.mat" if form == "mat" else "mask.npy"))
+    np.testing.assert_array_equal(source.for_frames((16, 24), 3), masks)
+    with pytest.raises(InputError):
+        source.for_frames((16, 24), 2)

@@ -141,3 +141,24 @@ def test_every_real_file_runs(real_data, tmp_path, folder):
     assert len(results) == len(readers.find_scans(real_data / folder)) > 5
     assert all(nibabel.load(path).get_fdata().std() > 0 for path in results)
     assert log.count("cascade:") == (folder == "kspace")
+
+
+def test_each_frame_gets_its_own_mask(tmp_path):
+    kspace = np.stack([samples.fft(samples.coil_images(samples.phantom(2)))] * 3)
+    lines = np.stack([(np.arange(40) % 3 == frame) | (abs(np.arange(40) - 19.5) < 4) for frame in range(3)])
+    for name, array in (("full", kspace), ("mask", lines), ("masked", kspace * lines[:, None, None, None])):
+        np.save(tmp_path / f"{name}.npy", array)
+    flags = ("--axes", "frame,slice,coil,row,column", "--model", "zero_filled")
+    reconstruct(tmp_path / "full.npy", tmp_path / "ours.npy", "--mask_file", tmp_path / "mask.npy", *flags)
+    wanted = samples.image_of(tmp_path / "masked.npy", axes=flags[1])
+    samples.assert_close(np.load(tmp_path / "ours.npy"), wanted)
+
+
+def test_a_short_series_a_looping_link_and_a_p_file_are_failures_that_stop_nothing_else(tmp_path):
+    samples.write_dicom(folder := tmp_path / "in" / "study", samples.phantom(5))[1].unlink()
+    samples.write_dicom(folder, samples.phantom(), first=10, series=2)
+    (tmp_path / "in" / "loop.nii").symlink_to("loop.nii")
+    (tmp_path / "in" / "P12345.7").write_text("raw")
+    with pytest.raises(InputError, match="3 of 3 inputs failed"):
+        reconstruct(tmp_path / "in", tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").glob("*.nii.gz")] == ["study_series2.nii.gz"]

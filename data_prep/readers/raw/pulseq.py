@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,7 @@ def read(path: Path) -> Sequence:
             raise Refusal("no such file")
         sequence = pypulseq.Sequence()
         sequence.read(str(path))
+        _name_refocusing(sequence)
         blocks = map(sequence.get_block, sequence.block_events)
         lengths = [int(block.adc.num_samples) for block in blocks if block.adc is not None]
         excited, pulses = sequence.rf_times()[:2]
@@ -94,3 +96,13 @@ def read(path: Path) -> Sequence:
         fov_mm=fov if fov.max() > MAX_FOV_M else 1000 * fov,
         thickness_mm=thickness,
     )
+
+
+def _name_refocusing(sequence: Any) -> None:
+    """Pulses above 90 degrees refocus, unless the file states their use. pypulseq would take them for excitations."""
+    for number, fields in sequence.rf_library.data.items():
+        pulse = sequence.rf_from_lib_data(fields)
+        turns = abs(np.sum(pulse.signal[:-1] * np.diff(pulse.t)))
+        if sequence.rf_library.type.get(number, "u") == "u" and 360 * turns > 90.5:
+            sequence.rf_library.type[number] = "r"
+    sequence.block_cache.clear()

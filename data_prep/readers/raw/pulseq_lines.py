@@ -113,7 +113,7 @@ def _place_lines(
         step = _phase_step(k, nominal[axis], sequence.fov_mm[axis] > 0)
         table[counter] = np.rint((k - k.min()) / step) - np.ceil(-k.min() / step - ON_GRID)
         low, high = int(table[counter].min()), int(table[counter].max())
-        sizes.append((high - low + 1 if low + high == 0 else 2 * max(-low, high + 1), 1000 / step))
+        sizes.append((high - low + 1 if abs(low + high) <= 1 else 2 * max(-low, high + 1), 1000 / step))
     return [partition, readout, line], sizes
 
 

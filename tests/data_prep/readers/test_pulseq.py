@@ -20,7 +20,7 @@ OBJECT = samples.phantom(1, SIZE, SIZE)[0]
 CENTRIC = sorted(range(SIZE), key=lambda line: abs(line - SIZE // 2))
 
 
-def write(folder, lines=range(SIZE), echoes=1, slices=1, bipolar=False, angle=0.0):
+def write(folder, lines=range(SIZE), echoes=1, slices=1, bipolar=False, angle=0.0, old_spin_echo=False):
     """A gradient echo with no labels, and the MRD file made of it. Slice n has 1 + n times the signal."""
     sequence, shares = pp.Sequence(), []
     read_out = pp.make_trapezoid("x", flat_area=SIZE / FOV, flat_time=3.2e-3)
@@ -33,7 +33,10 @@ def write(folder, lines=range(SIZE), echoes=1, slices=1, bipolar=False, angle=0.
         sequence.add_block(rf, select)
         before = pp.make_trapezoid("x", area=-read_out.area / 2 - 0.5 / FOV, duration=2e-3)
         phase = pp.make_trapezoid("y", area=(line - SIZE // 2) / FOV, duration=2e-3)
-        sequence.add_block(*pp.rotate(before, phase, angle=angle * line, axis="z"), rephase)
+        winding = [pp.scale_grad(one, -1 if old_spin_echo else 1) for one in (before, phase)]
+        sequence.add_block(*pp.rotate(*winding, angle=angle * line, axis="z"), rephase)
+        if old_spin_echo:  # Files before version 1.5 do not keep a pulse's use.
+            sequence.add_block(pp.make_block_pulse(np.pi, duration=2e-3, use="refocusing"))
         for echo in range(echoes):
             played = pp.scale_grad(read_out, -1) if bipolar and echo % 2 else read_out
             sequence.add_block(*pp.rotate(played, angle=angle * line, axis="z"), adc)
@@ -41,7 +44,7 @@ def write(folder, lines=range(SIZE), echoes=1, slices=1, bipolar=False, angle=0.
                 sequence.add_block(pp.make_trapezoid("x", area=-read_out.area, duration=2e-3))
             shares.append((1 + place) / (1 + echo))
     sequence.set_definition("FOV", [FOV, FOV, 4e-3])
-    sequence.write(str(folder / "scan.seq"))
+    sequence.write(str(folder / "scan.seq"), v141_compat=old_spin_echo)
     positions = (np.indices(OBJECT.shape).reshape(2, -1) - SIZE // 2) * FOV / SIZE
     signal = np.exp(-2j * np.pi * sequence.calculate_kspace()[0][:2].T @ positions) @ OBJECT.ravel() / SIZE
     rows = signal.reshape(-1, 1, SIZE) * np.array(shares)[:, None, None]
@@ -51,7 +54,16 @@ def write(folder, lines=range(SIZE), echoes=1, slices=1, bipolar=False, angle=0.
 
 
 @pytest.mark.parametrize(
-    "flags", [{}, {"lines": CENTRIC}, {"echoes": 3}, {"echoes": 2, "bipolar": True}, {"slices": 3, "echoes": 2}]
+    "flags",
+    [
+        {},
+        {"lines": CENTRIC},
+        {"lines": range(1, SIZE + 1)},
+        {"old_spin_echo": True},
+        {"echoes": 3},
+        {"echoes": 2, "bipolar": True},
+        {"slices": 3, "echoes": 2},
+    ],
 )
 def test_unlabelled_lines_are_placed_by_the_sequence(tmp_path, flags):
     path, echoes, slices = write(tmp_path, **flags), flags.get("echoes", 1), flags.get("slices", 1)
