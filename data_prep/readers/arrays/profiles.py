@@ -7,6 +7,7 @@ from data_prep.readers import checks
 from data_prep.readers.arrays.stored import StoredArray
 from data_prep.readers.inference import MIN_FOURIER_LENGTH
 
+FAR_OFF = 0.15  # Of its axis: 6/8 partial Fourier puts the echo a sixth off the middle.
 ECHO_SHIFT = 1 / 16  # An echo this near the middle, as a share of its axis, is taken to be there.
 
 
@@ -62,7 +63,9 @@ def missing_side(profile: np.ndarray) -> tuple[int, int]:
     if len(measured) < 3 * width or not outwards[:width].any():
         return 0, 0
     levels = np.median(np.lib.stride_tricks.sliding_window_view(measured, width), axis=1)
-    if levels[0] < 2 * levels[-1] or levels[-1] > 2 * levels.min():
+    fall, rise = levels[0] / levels[-1], levels[-1] / levels.min()
+    is_far_off = abs(echo - size // 2) > FAR_OFF * size and fall > max(1.05, rise**2)  # Noise may level both ends.
+    if not (is_far_off or fall > 2 > rise):
         return 0, 0
     whole = 2 * max(echo, size - echo)
     if abs(whole - 16 * round(whole / 16)) <= 2:  # The echo can be a line off, and matrices are mostly multiples of 16.

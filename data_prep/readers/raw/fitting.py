@@ -29,7 +29,7 @@ def fit(raw: RawData) -> RawData:
     _keep_user_frames(table)
     _check_sequence(table)
     fitted = _fit_phase_axes(raw)
-    is_dummy = fitted.encoding.matrix[LINE] > raw.encoding.matrix[LINE]
+    is_dummy = fitted.encoding.matrix[LINE] > 1.5 * raw.encoding.matrix[LINE]
     _fit_echoes(fitted)
     return dataclasses.replace(fitted, encoding=_fit_readout_axis(fitted, is_dummy))
 
@@ -204,6 +204,11 @@ def _fit_readout_axis(raw: RawData, is_dummy: bool) -> Encoding:
     kept = int(row["samples"] - first - last)
     extent = 2 * max(int(row["centre"] - first), kept - int(row["centre"] - first))
     ratio = fov / encoding.recon_fov_mm[axis] if fov and encoding.recon_fov_mm[axis] else declared / recon
+    is_oversampled = echoes.is_oversampled(echoes.samples_of(echoes.central(rows), raw.load))
+    if is_dummy and not (is_oversampled and extent > 1.5 * encoding.matrix[LINE]):
+        return encoding.along(axis, matrix=extent, recon_matrix=extent, fov_mm=fov / ratio)
+    if ratio > 1.5 and extent < recon and not is_oversampled:
+        return encoding.along(axis, matrix=extent, fov_mm=fov / ratio)
     if kept > 1.1 * declared:
         if ratio < 1.5 and not is_dummy and abs(extent / declared - 2) < 0.1:  # The header leaves out oversampling.
             return encoding.along(axis, matrix=2 * declared, fov_mm=2 * fov)
@@ -211,6 +216,6 @@ def _fit_readout_axis(raw: RawData, is_dummy: bool) -> Encoding:
     if declared == 2 * recon:
         if ratio > 1.5 and kept == recon and extent <= 1.1 * kept:  # Oversampling was removed after it was written.
             return encoding.along(axis, matrix=recon, fov_mm=fov / 2)
-        if ratio < 1.1 and echoes.is_oversampled(echoes.samples_of(echoes.central(rows), raw.load)):
+        if ratio < 1.1 and is_oversampled:
             return encoding.along(axis, fov_mm=2 * fov)
     return encoding

@@ -237,3 +237,10 @@ def test_no_real_coil_is_moved_or_padded_and_coils_are_known(real_data, npy):
         coils = coils.reshape(-1, *coils.shape[-2:])
         for kspace in (coils, *coils[:, None]):
             np.testing.assert_array_equal(read(npy(kspace)).kspace[:][0], kspace, path.name)
+
+
+@pytest.mark.parametrize("size", [48, 64, 96, 128, 256])
+@pytest.mark.parametrize("noise", [0, 3, 30])
+def test_a_rolled_echo_is_no_partial_fourier(npy, size, noise):
+    kspace = fft(samples.phantom(1, 48, size)[0]) + np.random.default_rng(0).normal(0, noise, (48, size, 2)) @ [1, 1j]
+    assert read(npy(np.roll(kspace, 8, 1))).image_shape == (48, size)

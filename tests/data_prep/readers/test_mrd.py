@@ -263,3 +263,13 @@ def test_an_ocmr_cine_with_a_pilot_tone(path):
     scan = read(write_mrd(path, mrd_xml((32, 24, 1), parameters={"PilotTone": 1}), acquisitions))
     kept = np.isin(range(32), range(9, 31))[:, None]
     assert_close(scan.kspace[:], np.stack([(1 + n) * KSPACE * kept * (np.arange(24) % 3 == n) for n in range(3)]))
+
+
+@pytest.mark.parametrize("declared", [8, 16, 64])
+def test_a_dummy_header_never_crops_the_object(path, declared):
+    images = samples.phantom(1, 32, 32)
+    xml = mrd_xml((2 * declared, declared, 1), (declared, declared, 1))
+    kspace = read(write_mrd(path, xml, readouts(fft(images)))).kspace[:]
+    size = max(32, declared)
+    assert read(path).image_shape == (size, size)
+    assert_close(kspace[0], np.pad(fft(images), ((0,), ((size - 32) // 2,), ((size - 32) // 2,))))
