@@ -95,7 +95,7 @@ def _frame_masks(path: Path, shape: Shape, frames: int) -> np.ndarray | None:
     if masks is None or stored.shape == shape or frames == 1:
         return None
     masks = np.broadcast_to(masks.reshape(frames, -1, shape[1]), (frames, *shape))
-    shared = masks.all(0)
+    shared = np.logical_and.reduce(masks)
     is_centred = not shared.any() or (_centered(shared, path) == shared).all()
     return masks.copy() if is_centred else np.fft.fftshift(masks, (1, 2))
 
