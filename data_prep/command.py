@@ -1,8 +1,10 @@
 """Commands: absl flags declared as dataclass fields, a short `--help`, one-line errors and progress."""
 
 import dataclasses
+import io
 import logging
 import math
+import signal
 import sys
 import time
 import typing
@@ -125,6 +127,10 @@ def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
     """Calls `main` with the given flags of each dataclass in `groups`, and reports bad input in one line."""
     global running
     running = True
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # so that scratch folders are removed
+        if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    typing.cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # names need not be UTF-8
     loggers = [logging.getLogger(name) for name in _PACKAGES]
     for logger in loggers:
         logger.addHandler(logging.StreamHandler(sys.stdout))

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from data_prep import files, readers, sampling, splits
+from data_prep import files, outputs, readers, sampling, splits
 from data_prep.command import track
 from data_prep.errors import InputError
 from data_prep.readers import ReadOptions
@@ -194,12 +194,16 @@ def open_dataset(
     return _dataset(file, _cut_folder(folder, file, wanted, how, ReadOptions(**reading or {})), how)
 
 
-def prepare_dataset(folder: Path, output: Path, slicing: Slicing, reading: ReadOptions) -> Dataset:
-    """Cuts and splits `folder` once, into the new folder `output`."""
+def prepare_dataset(
+    folder: Path, output: Path, slicing: Slicing, reading: ReadOptions, overwrite: bool = False
+) -> Dataset:
+    """Cuts and splits `folder` once, into the folder `output`."""
     _check_folder(folder)
-    files.check_free(output)
-    with files.staged(output) as scratch:
-        scratch.mkdir()
+    if files.real(folder) == files.real(output):
+        raise InputError(f"{output} is the input, whose scans the slices would hide; choose another output")
+    inputs = outputs.inputs_of(vars(reading), more=[folder])
+    job = outputs.job_of(inputs, vars(slicing), vars(reading), {"scans": inputs.stamp()})
+    with outputs.Output(output, inputs, overwrite).staged(job, (INDEX_NAME, SLICES_NAME)) as scratch:
         with (scratch / SLICES_NAME).open("wb") as file:
             by_split = _cut_folder(folder, file, splits.SPLITS, slicing, reading)
         index = {split: [dataclasses.asdict(entry) for entry in entries] for split, entries in by_split.items()}

@@ -18,15 +18,17 @@ class Paths:
     """What to read and where to write."""
 
     input: Path = option("A folder of scans, or one with train/, val/ and test/.")
-    output: Path = option("A new folder for the slices.")
+    output: Path = option("The folder for the slices.")
+    overwrite: bool = option("Replace slices that were prepared from other scans or flags.", False)
 
 
 def main(paths: dict, slicing: dict, reading: dict) -> None:
     """Prepares the data and lists its splits."""
-    dataset = prepare_dataset(paths["input"], paths["output"], Slicing(**slicing), ReadOptions(**reading))
+    where = Paths(**paths)
+    dataset = prepare_dataset(where.input, where.output, Slicing(**slicing), ReadOptions(**reading), where.overwrite)
     for name, split in dataset.splits.items():
         log.info("%s: %s", name, split)
-    log.info("Wrote %s", paths["output"])
+    log.info("Wrote %s", where.output)
 
 
 FLAGS = (Paths, Slicing, ReadOptions)

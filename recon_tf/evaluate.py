@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from data_prep import command
+from data_prep import command, outputs
 from data_prep.command import option
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
@@ -34,31 +34,17 @@ class Options:
     lesions: bool = option("Also report how much of small inserted lesions' contrast each model recovers.", False)
     fid: bool = option("Also compute the Fréchet Inception distance.", False)
     inception_weights: Path | None = option("model.safetensors of timm/inception_v3.tv_in1k, for use offline.", None)
-    overwrite: bool = option("Replace an earlier report in --output_dir.", False)
-
-
-def _check_output(options: Options) -> None:
-    from recon_tf.evaluation.report import SUMMARY
-
-    if (options.output_dir / checkpoint.RECORD).exists():
-        raise InputError(f"{options.output_dir} is a run folder, which has its own report; choose another --output_dir")
-    if options.output_dir.is_file() or ((options.output_dir / SUMMARY).exists() and not options.overwrite):
-        raise InputError(
-            f"{options.output_dir} already holds a result; choose another --output_dir, or add --overwrite"
-        )
+    overwrite: bool = option("Replace files in --output_dir that this command did not write.", False)
 
 
 def _seen_scans(model: str) -> list[str]:
     return record.seen_scans if (record := find_record(model)) else []
 
 
-def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
-    """Evaluates, and prints the means."""
+def _evaluate(options: Options, masks: MaskSource, slicing: dict, reading: dict, scratch: Path) -> str:
     from data_prep.dataset import open_dataset
     from recon_tf.evaluation import fid, lesions, report, scoring
 
-    options, masks = Options(**flags), MaskSource(**mask)
-    _check_output(options)
     seen = {name: _seen_scans(name) for name in options.model}
     slices = open_dataset(options.data_dir, (options.split,), slicing, reading).splits[options.split]
     slices = slices.as_magnitudes() if options.magnitudes else slices
@@ -75,8 +61,21 @@ def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
         recovered = lesions.recovered_contrast(models, slices, masks, options.noise_db, options.denoise)
         for name, shares in recovered.items():
             results.extras[name]["lesions"] = shares
-    report.write(results, options.output_dir)
-    log.info("%s\nReport: %s", report.overview(results), options.output_dir / report.REPORT)
+    report.write(results, scratch)
+    return report.overview(results)
+
+
+def main(flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
+    """Evaluates, and prints the means."""
+    from recon_tf.evaluation import report
+
+    options, masks = Options(**flags), MaskSource(**mask)
+    if (options.output_dir / checkpoint.RECORD).exists():
+        raise InputError(f"{options.output_dir} is a run folder, which has its own report; choose another --output_dir")
+    models = checkpoint.model_files(*options.model)
+    with outputs.claim(options.output_dir, report.FILES, flags, mask, slicing, reading, reads=models) as scratch:
+        overview = _evaluate(options, masks, slicing, reading, scratch)
+    log.info("%s\nReport: %s", overview, options.output_dir / report.REPORT)
 
 
 FLAGS = (Options, MaskSource, Slicing, ReadOptions)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep import command, files, readers, sampling
+from data_prep import command, outputs, readers, sampling
 from data_prep.command import option
 from data_prep.errors import InputError
 from data_prep.fourier import fftc
@@ -57,15 +57,10 @@ def _point(text: str | None, size: int) -> tuple[int, int]:
     return int(parts[0]), int(parts[1])
 
 
-def main(flags: dict, mask: dict, reading: dict) -> None:
+def _draw(options: Options, mask: dict, reading: dict) -> bytes:
     """The network sees the slice undersampled by the mask flags, or else by the mask it was trained with."""
     from vigu_tf import graph_figures
 
-    options, suffix = Options(**flags), flags["output"].suffix.lower()
-    if suffix not in (".png", ".html") or (options.stage or 1) > len(_STAGES):
-        raise InputError(f"--output must end in .png or .html, and --stage is at most {len(_STAGES)}")
-    if options.output.exists() and not options.overwrite:
-        raise InputError(f"{options.output} exists; choose another --output, or add --overwrite")
     folder = checkpoint.find_model(options.model)
     record = read_record(folder)
     if not record.model.startswith("vigu"):
@@ -80,12 +75,20 @@ def main(flags: dict, mask: dict, reading: dict) -> None:
         for number, (name, (node, cell, neighbours)) in enumerate(zip(_STAGES, found, strict=True), 1)
         if options.stage in (None, number)
     ]
-    if suffix == ".png":
-        files.write_bytes(options.output, graph_figures.figure(image, graphs, point))
-    else:
-        files.write_bytes(
-            options.output, graph_figures.page(image, graphs, point, f"{record.model} on {options.input.name}")
-        )
+    if options.output.suffix.lower() == ".png":
+        return graph_figures.figure(image, graphs, point)
+    return graph_figures.page(image, graphs, point, f"The graphs of {record.model}")
+
+
+def main(flags: dict, mask: dict, reading: dict) -> None:
+    """Writes the figure or the page."""
+    options, output = Options(**flags), flags["output"]
+    if output.suffix.lower() not in (".png", ".html") or (options.stage or 1) > len(_STAGES):
+        raise InputError(f"--output must end in .png or .html, and --stage is at most {len(_STAGES)}")
+    how: dict = {"whole_folder": False, "listed": outputs.inputs_of(flags).near(output)}
+    model = checkpoint.model_files(options.model)
+    with outputs.claim(output.parent, [output.name], flags, mask, reading, reads=model, **how) as scratch:
+        (scratch / output.name).write_bytes(_draw(options, mask, reading))
     log.info("Wrote %s", options.output)
 
 

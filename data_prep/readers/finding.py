@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.errors import InputError
+from data_prep.ledger import Ledger
 from data_prep.readers import foreign
 from data_prep.readers.suffixes import FORMATS, format_suffix, sibling
 
@@ -39,7 +40,10 @@ def format_of(path: Path) -> str | None:
 
 
 def walk(folder: Path, above: tuple[str, ...] = ()) -> Iterator[dict[Path, str]]:
-    """Yields the format of each known file in `folder`, then does so for each folder below. Skips what is hidden."""
+    """Yields the format of each known file in `folder`, then does so for each folder below.
+
+    Skips what is hidden, our own reports, and results that were made from a scan within the search.
+    """
     real = os.path.realpath(folder)
     if real in above:
         return
@@ -47,6 +51,8 @@ def walk(folder: Path, above: tuple[str, ...] = ()) -> Iterator[dict[Path, str]]
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     except OSError as error:
         raise InputError(f"{folder}: cannot be listed: {error.strerror}") from None
+    results = Ledger(folder).results(Path(above[0] if above else real))
+    entries = [entry for entry in entries if entry.name not in results]
     folders = {entry: None for entry in entries if os.path.isdir(entry)}
     yield _formats([entry for entry in entries if entry not in folders])
     for entry in folders:

@@ -7,10 +7,11 @@ import numpy as np
 
 from data_prep import files
 from data_prep.errors import InputError
+from data_prep.readers.finding import format_of
 from data_prep.scans import Scan
 from data_prep.writers.naming import companion, suffix
 
-__all__ = ["PARTS", "check_output", "output_paths", "write_images"]
+__all__ = ["PARTS", "check_output", "is_series", "output_paths", "series_files", "write_images"]
 
 PARTS = ("magnitude", "phase", "complex")
 _WRITERS = {
@@ -41,12 +42,25 @@ def check_output(path: Path, part: str = "magnitude") -> None:
             f"{path}: {'PNG' if suffix(path) == '.png' else 'DICOM'} cannot hold complex values;"
             f" use {', '.join(_HOLD_COMPLEX)}, or write the magnitude and the phase apart"
         )
+    if is_series(path) and path.is_dir() and "dicom" in map(format_of, set(path.iterdir()) - set(series_files(path))):
+        raise InputError(f"{path}: holds other files in DICOM format, which a series must not join; name a new folder")
+
+
+def is_series(path: Path) -> bool:
+    """Whether `path` names a folder for a DICOM series."""
+    return suffix(path) in (".dcm", "")
+
+
+def series_files(path: Path) -> list[Path]:
+    """The slices of an earlier series at `path`, if that names one."""
+    return sorted(path.glob(f"slice{'[0-9]' * 6}.dcm")) if is_series(path) else []
 
 
 def output_paths(path: Path) -> list[Path]:
     """Every path that `write_images` or `write_maps` would create or replace."""
     path = Path(path)
-    return [path, companion(path, _COMPANIONS[suffix(path)])] if suffix(path) in _COMPANIONS else [path]
+    second = [companion(path, _COMPANIONS[suffix(path)])] if suffix(path) in _COMPANIONS else []
+    return [path, *second, *series_files(path)]
 
 
 def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, part: str = "magnitude") -> None:
@@ -66,13 +80,11 @@ def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, p
         raise InputError(f"{path}: images of shape {images.shape} are not {scan.frames} whole volume(s)")
     if not np.isfinite(images).all():
         raise InputError(f"{path}: not written, because the images hold NaN or infinite values")
-    if path.is_dir() and not all(item.match("slice*.dcm") or item.match(".DS_Store") for item in path.iterdir()):
-        raise InputError(f"{path}: is a folder with other files in it, which writing would delete; name a new one")
     description = description.encode(errors="replace").decode()  # It may quote a file name that is not UTF-8.
     module, function = _WRITERS[suffix(path)].split(".")
     write = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     try:
-        with files.staged(path) as scratch:
+        with files.staged(path, series_files(path)) as scratch:
             write(scratch, images, scan, description, part)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or type(error).__name__}") from error

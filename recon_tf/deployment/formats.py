@@ -20,6 +20,11 @@ Runner = Callable[[dict[str, np.ndarray]], np.ndarray]
 _TOLERANCE, _RMS_TOLERANCE = 1e-4, 5e-3
 _OPSET = 18
 ONNX_FILE, OPENVINO_FILE = "model.onnx", "model.xml"
+FILES = {
+    "saved_model": ("saved_model.pb", "fingerprint.pb", "variables/", "variables/variables.index"),
+    "onnx": (ONNX_FILE,),
+    "openvino": (OPENVINO_FILE, "model.bin"),
+}
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -129,7 +134,7 @@ def _check(model: Trained, run: Runner) -> None:
 
 
 def export_model(model: Trained, folder: Path, kind: str = "saved_model") -> None:
-    """Writes `model` into `folder`, replacing what is there."""
+    """Writes `model` into `folder`, replacing any earlier export."""
     with files.staged(folder) as scratch:
         FORMATS[kind][0](model, scratch)
         _check(model, open_export(scratch, kind))

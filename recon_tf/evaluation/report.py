@@ -14,6 +14,7 @@ from recon_tf.evaluation.scoring import Results
 from recon_tf.runs.checkpoint import HISTORY
 
 REPORT, SLICES, SUMMARY, PICTURE, TABLE = "report.html", "slices.csv", "summary.json", "comparison.png", "table"
+FILES = (SUMMARY, REPORT, SLICES, PICTURE, *(TABLE + suffix for suffix in tables.FORMATS))
 _DIGITS = {"psnr": 2, "ssim": 4, "ssim_paper": 4, "nmse": 5, "nmse_paper": 4}
 _EXTRA_FORMATS = {"fid": ".1f", "gmacs": ".2f", "parameters": ",", "seconds_per_slice": ".3f"}
 _HEADINGS = {

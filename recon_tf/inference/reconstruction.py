@@ -1,8 +1,6 @@
 """What comes out of a scan, and how it is put together from its slices."""
 
 import dataclasses
-import os
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +8,10 @@ import numpy as np
 from data_prep import writers
 from data_prep.errors import InputError
 from data_prep.fourier import center_fit
+from data_prep.outputs import Inputs
 from data_prep.scans import Scan
 from recon_tf.methods.base import Solution
 from recon_tf.physics.coils import combined_phase, phase_weights
-
-
-def input_paths(sources: Collection[Path]) -> frozenset[Path]:
-    """The resolved paths of these inputs and of their headers."""
-    headers = [source.with_suffix(".hdr") for source in sources if source.suffix.lower() in (".img", ".cfl")]
-    return frozenset(Path(os.path.realpath(path)) for path in (*sources, *headers))
-
-
-def check_not_input(target: Path, inputs: Collection[Path]) -> None:
-    """Refuses to write over one of `input_paths`."""
-    if any(path.resolve() in inputs for path in writers.output_paths(target)):
-        raise InputError(f"{target} is an input; choose another output")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,7 +34,7 @@ class Reconstruction:
     description: str
     scan: Scan
     part: str = "magnitude"
-    inputs: frozenset[Path] = frozenset()
+    inputs: Inputs = dataclasses.field(default_factory=Inputs)
 
     @property
     def image(self) -> np.ndarray | None:
@@ -58,7 +45,7 @@ class Reconstruction:
         """Writes the "magnitude", "phase" or "complex" image with the scan's geometry, in the suffix's format."""
         path, part = Path(path).expanduser(), part or self.part
         writers.check_output(path, part)
-        check_not_input(path, self.inputs)
+        self.inputs.check(writers.output_paths(path))
         images = getattr(self, "image" if part == "complex" else part)
         if images is None:
             raise InputError("this result has no phase: its input or its model holds only magnitudes")

@@ -41,6 +41,12 @@ def find_model(name: str | Path, others: tuple[str, ...] = ()) -> Path:
     return folder
 
 
+def model_files(*models: str | Path | None) -> list[Path]:
+    """The files that commands read of these runs or shipped models. Any other name gives none that exist."""
+    folders = (PRETRAINED / one if one in shipped_models() else Path(one).expanduser() for one in models if one)
+    return [folder / name for folder in folders for name in (RECORD, BEST, STATE, HISTORY, MASK)]
+
+
 def trained_mask(folder: Path) -> np.ndarray:
     """The boolean mask that a run was trained with, if it had one."""
     return np.load(folder / MASK)

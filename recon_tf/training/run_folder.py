@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import importlib.metadata
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -86,8 +85,7 @@ def claimed(folder: Path, record: RunRecord, masks: MaskSource) -> Iterator[None
     except filelock.Timeout as error:
         raise InputError(f"another process is training in {folder}; wait for it, or choose a new --run_dir") from error
     with lock:
-        for leftover in folder.glob(files.STAGING_PREFIX + "*"):
-            shutil.rmtree(leftover)
+        files.sweep(folder)
         record.write(folder)
         if record.mask:
             with files.staged(folder / checkpoint.MASK) as scratch:

@@ -142,4 +142,4 @@ def test_the_command_scores_only_unseen_people_and_its_report_opens(people, sara
     with pytest.raises(InputError, match="--overwrite"):
         helpers.call(*flags)
     with pytest.raises(InputError, match="is a run folder"):
-        helpers.call(*flags, "--output_dir", model)
+        helpers.call(*flags[:-1], model)

@@ -43,7 +43,7 @@ def series(tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_format_reads_back_and_writes_only_what_it_lists(tmp_path, name):
     write_images(tmp_path / name, IMAGES, BARE, "test")
-    assert set(tmp_path.iterdir()) == set(output_paths(tmp_path / name))
+    assert set(tmp_path.rglob("*")) == set(output_paths(tmp_path / name))
     assert_close(read(tmp_path / name).images, IMAGES, 2e-5)
 
 
