@@ -148,7 +148,10 @@ def job_of(inputs: Inputs, *flags: Mapping[str, Any]) -> str:
 def claim(
     folder: Path, names: Sequence[str], *flags: Mapping[str, Any], reads: Iterable[Path] = (), **how: Any
 ) -> contextlib.AbstractContextManager[Path]:
-    """`Output.staged` for a command with these `flags`. It `reads` any files that no flag gives as a path."""
+    """`Output.staged` for a command with these `flags`. It `reads` any files that no flag gives as a path.
+
+    For files that are scans in their own right, which a search of `folder` should find, pass `source=None`.
+    """
     inputs = inputs_of(*flags, more=reads)
     overwrite = any(group.get("overwrite") for group in flags)
     return Output(folder, inputs, overwrite).staged(job_of(inputs, *flags), names, **how)
