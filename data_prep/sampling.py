@@ -7,6 +7,7 @@ from data_prep.scans import KspaceScan
 
 STRAY_ZEROS = 1e-3  # Up to this fraction of measured samples may be exactly zero by chance.
 _PARTIAL_FOURIER = 0.04  # The least share of an axis that one side must lack.
+_LEAST_FILLED = 0.35  # Zero padding leaves at least this share of an axis.
 _SHUTTER_RADIUS = 1.08  # Of the inscribed ellipse; the corners are at 1.41.
 Window = tuple[slice, slice]
 
@@ -73,7 +74,7 @@ def is_fully_sampled(mask: np.ndarray) -> bool:
 
 def _ends_abruptly(mask: np.ndarray, radius: np.ndarray) -> bool:
     """Whether sampling stays dense out to a `radius` of 1, unlike a variable density that fades away."""
-    inner, outer = (mask[(low < radius) & (radius <= high)] for low, high in ((0.4, 0.8), (0.8, 1.0)))
+    inner, outer = (mask[(low <= radius) & (radius < high)] for low, high in ((0.4, 0.7), (0.7, 1.0)))
     return bool(inner.size and outer.size and outer.mean() > 0.55 * inner.mean())
 
 
@@ -93,10 +94,11 @@ def target_region(mask: np.ndarray) -> np.ndarray:
         offsets = np.expand_dims(np.arange(size) - size // 2, 1 - axis)
         radii.append(np.broadcast_to(np.abs(offsets) / reach, mask.shape))
         longer_side = np.where((offsets < 0) == (before >= after), radii[axis], 0)
-        if size // 2 - reach > 1 + 2 * largest_gap(lines[axis]) and _ends_abruptly(mask, longer_side):
+        padded = _LEAST_FILLED * size <= 2 * reach < size - 3 - 4 * largest_gap(lines[axis])
+        if padded and _ends_abruptly(mask, longer_side):
             region &= (-reach <= offsets) & (offsets <= max(after, before - 1))
-    radius = np.hypot(*radii)
-    if (edge := radius[mask].max()) < _SHUTTER_RADIUS and _ends_abruptly(mask, radius / edge):
+    radius, keeps_lines = np.hypot(*radii), (np.outer(*lines) == mask).all()
+    if 0 < (edge := radius[mask].max()) < _SHUTTER_RADIUS and not keeps_lines and _ends_abruptly(mask, radius / edge):
         region &= radius <= edge
     return region
 
