@@ -12,7 +12,7 @@ from recon_tf.physics.solvers import Operator, conjugate_gradients
 from recon_tf.startup import import_tensorflow
 
 _STEPS = 40
-_NOISE_GAIN, _LEAST_WEIGHT = 2.0, 1e-3
+_NOISE_GAIN, _LEAST_WEIGHT = 12.0, 1e-3
 
 
 def _contracting(maps: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ class MapMethod(Classical):
 
 
 class Sense(MapMethod):
-    """Minimises ||A x - y||^2 + weight ||x||^2, with the noise's power over the image's as the weight."""
+    """Minimises ||A x - y||^2 + weight ||x||^2, with a weight that follows the noise's power over the image's."""
 
     def _images(self, measurement: Measurement, normal: Operator, adjoint: np.ndarray) -> np.ndarray:
         self._require_coils(measurement)
