@@ -4,19 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import scipy.fft
 
 
 def fftc(image: np.ndarray, axes: tuple[int, ...] = (-2, -1)) -> np.ndarray:
     """Image to k-space, with the origin of both at index `n // 2`."""
-    shifted = scipy.fft.ifftshift(image, axes)
-    return scipy.fft.fftshift(scipy.fft.fftn(shifted, axes=axes, norm="ortho"), axes)
+    shifted = np.fft.ifftshift(image, axes)
+    return np.fft.fftshift(np.fft.fftn(shifted, axes=axes, norm="ortho"), axes)
 
 
 def ifftc(kspace: np.ndarray, axes: tuple[int, ...] = (-2, -1)) -> np.ndarray:
     """The inverse of `fftc`."""
-    shifted = scipy.fft.ifftshift(kspace, axes)
-    return scipy.fft.fftshift(scipy.fft.ifftn(shifted, axes=axes, norm="ortho"), axes)
+    shifted = np.fft.ifftshift(kspace, axes)
+    return np.fft.fftshift(np.fft.ifftn(shifted, axes=axes, norm="ortho"), axes)
 
 
 def move_image(kspace: np.ndarray, pixels: Mapping[int, int]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Imports point down, and commands start without TensorFlow."""
 
 import ast
+import graphlib
 
 import pytest
 
@@ -32,6 +33,21 @@ def test_imports_point_down(package):
     found = {path: imported(path) & FORBIDDEN[package] for path in (helpers.ROOT / package).rglob("*.py")}
     assert len(found) > 5
     assert not {path: names for path, names in found.items() if names}
+
+
+def test_no_import_cycle_even_inside_functions():
+    paths = [path.relative_to(helpers.ROOT) for package in FORBIDDEN for path in (helpers.ROOT / package).rglob("*.py")]
+    modules = {".".join(path.with_suffix("").parts).removesuffix(".__init__"): path for path in paths}
+    graph = {module: set() for module in modules}
+    for module, path in modules.items():
+        for node in ast.walk(ast.parse((helpers.ROOT / path).read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                graph[module] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                graph[module] |= {name if name in modules else node.module for name in names}
+    assert "recon_tf.methods.trained" in graph["recon_tf.registry"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 @pytest.mark.parametrize("path", BACKEND_FREE)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.ndimage
+import scipy  # its modules load on first use
 
 from data_prep import fourier
 

@@ -1,7 +1,6 @@
 """Arrays of coils in NumPy: compression, the noise level, and combination with phase."""
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 _LIVE_COIL = 0.05  # of the median coil's level
@@ -52,10 +51,10 @@ def phase_weights(coil_images: np.ndarray) -> np.ndarray:
     images = _unit(coil_images)
     levels = np.linalg.norm(images, axis=(1, 2))
     reference = images[np.argmax(levels >= _LIVE_COIL * np.median(levels[levels > 0] if levels.any() else 0))].conj()
-    rows, columns = (np.exp(-2 * (np.pi * _SMOOTHING * scipy.fft.fftfreq(n, 1 / n)) ** 2) for n in reference.shape)
+    rows, columns = (np.exp(-2 * (np.pi * _SMOOTHING * np.fft.fftfreq(n, 1 / n)) ** 2) for n in reference.shape)
     window = np.outer(rows, columns).astype(np.float32)
     for image in images:
-        image[:] = scipy.fft.ifft2(scipy.fft.fft2(image * reference) * window)
+        image[:] = np.fft.ifft2(np.fft.fft2(image * reference) * window)
     return images
 
 

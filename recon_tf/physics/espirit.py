@@ -12,7 +12,7 @@ from recon_tf.physics.coils import noise_power, patches
 
 _ACS, _KERNEL = 24, 6
 _SUBSPACE = 1e-3  # of the largest squared singular value
-_CROP = np.array([0.8, 0.9])  # a set is zero where its eigenvalue is lower
+_CROP = 0.8  # a set is zero where its eigenvalue is lower
 _RELIABLE_LINES = 10  # with fewer, eigenvalues say too little to crop by
 _COARSE, _COARSE_STEPS, _FINE_STEPS = 48, 30, 2
 _CHUNK = 2**21  # matrix elements held at once
@@ -84,7 +84,7 @@ def espirit_maps(measurement: Measurement, sets: int = 2) -> np.ndarray:
     vectors = (across @ np.tensordot(down, vectors, 1).reshape(shape[0], len(coarse[1]), -1)).reshape(*shape, sets, -1)
     vectors, values = _eigenvectors(kernel, places, vectors, _FINE_STEPS)
     if reliable:
-        vectors *= (values > _CROP[:sets])[..., None]
+        vectors *= (values > _CROP)[..., None]
     return np.ascontiguousarray(vectors.transpose(2, 3, 0, 1)[: sets if vectors[:, :, -1].any() else 1])
 
 

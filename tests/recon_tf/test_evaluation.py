@@ -143,3 +143,25 @@ def test_the_command_scores_only_unseen_people_and_its_report_opens(people, sara
         helpers.call(*flags)
     with pytest.raises(InputError, match="is a run folder"):
         helpers.call(*flags[:-1], model)
+
+
+def test_scores_inside_the_object_ignore_the_background():
+    radius = np.hypot(*np.mgrid[-48:48, -48:48])
+    reference = np.float32((radius < 30) & (radius > 12))
+    inside = metrics.object_mask(reference)
+    assert inside[radius < 30].all()
+    assert not inside[radius > 34].any()
+    assert metrics.slice_scores(reference, reference + 0.01 + (radius > 40), inside)["psnr"] == pytest.approx(40)
+    assert metrics.slice_scores(reference, reference + (radius > 40), inside)["ssim"] == pytest.approx(1)
+
+
+def test_the_command_passes_on_inside_and_denoise(people, shipped, tmp_path, monkeypatch):
+    monkeypatch.setattr("recon_tf.evaluate.load", shipped)
+    monkeypatch.setattr(shipped("cascade_magnitude"), "cost", dict)
+    scores = set()
+    for flag in ("--noinside", "--inside", "--denoise"):
+        helpers.call(*EVALUATE, "--data_dir", people, "--max_slices=1", "--output_dir", tmp_path, "--overwrite", flag)
+        summary = json.loads((tmp_path / "summary.json").read_text())
+        assert (summary["inside"], summary["denoise"]) == (flag == "--inside", flag == "--denoise")
+        scores.add(summary["models"]["cascade_magnitude"]["psnr"])
+    assert len(scores) == 3
