@@ -54,6 +54,11 @@ def _span(mask: np.ndarray, axis: int) -> np.ndarray:
     return after_first & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
 
 
+def sampled_lines(mask: np.ndarray) -> list[np.ndarray]:
+    """Which rows, and which columns, of a mask hold a sample."""
+    return [np.asarray(mask.any(axis)) for axis in (1, 0)]
+
+
 def largest_gap(lines: np.ndarray) -> int:
     """The most lines skipped between two measured ones, in a boolean row."""
     return int(np.diff(np.flatnonzero(lines)).max(initial=1)) - 1
@@ -67,7 +72,7 @@ def _extent(lines: np.ndarray) -> tuple[int, int]:
 
 def is_fully_sampled(mask: np.ndarray) -> bool:
     """Whether a `(row, column)` mask leaves nothing to fill in: it has no gaps, and is not partial Fourier."""
-    reaches = (_extent(lines) for lines in (mask.any(1), mask.any(0)))
+    reaches = (_extent(lines) for lines in sampled_lines(mask))
     even = (abs(a - b) <= max(2, _PARTIAL_FOURIER * size) for (a, b), size in zip(reaches, mask.shape, strict=True))
     return not mask.any() or (all(even) and is_gapless(mask))
 
@@ -86,7 +91,7 @@ def target_region(mask: np.ndarray) -> np.ndarray:
     """
     if is_fully_sampled(mask):
         return mask
-    lines = mask.any(1), mask.any(0)
+    lines = sampled_lines(mask)
     extents = [_extent(axis) for axis in lines]
     region, radii = np.ones(mask.shape, bool), []
     for axis, (before, after) in enumerate(extents):

@@ -107,7 +107,8 @@ class Reconstructor(abc.ABC):
 
         def kind(one: Measurement) -> tuple:
             plain = one.mask.all() if self.magnitude_only else one.complete and not denoise
-            return plain or not one.kspace.any(), one.kspace.shape, np.shape(one.calibration), np.shape(one.maps)
+            shapes = (None if array is None else array.shape for array in (one.kspace, one.calibration, one.maps))
+            return plain or not one.kspace.any(), *shapes
 
         for (plain, shape, *_), run in itertools.groupby(measurements, kind):
             while batch := list(itertools.islice(run, max(1, self.batch_samples // np.prod(shape)))):

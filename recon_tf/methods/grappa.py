@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from data_prep.errors import InputError
 from data_prep.fourier import ifftc
 from data_prep.measurement import Measurement
-from data_prep.sampling import largest_gap
+from data_prep.sampling import largest_gap, sampled_lines
 from recon_tf.methods.base import Classical, Solution
 from recon_tf.physics.coils import noise_power
 
@@ -34,15 +34,14 @@ def _trimmed(offsets: np.ndarray, acs_shape: tuple[int, ...]) -> np.ndarray:
 def _neighbourhoods(mask: np.ndarray, wanted: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each arrangement of measured neighbours: their offsets, and the `wanted` places that have it; `(n, 2)`."""
     reach, padded, wanted = [], mask, wanted.copy()
-    for axis in (0, 1):
-        lines = mask.any(1 - axis)
+    for axis, lines in enumerate(sampled_lines(mask)):
         gap, (first, last) = largest_gap(lines), np.flatnonzero(lines)[[0, -1]]
         reach.append(int(np.clip(gap, _LEAST_REACH, _MOST_REACH)))
         # Partial Fourier is not extrapolated. Along the readout, the ends get the same kernels as the rest.
         wanted.swapaxes(0, axis)[: max(0, first - gap)] = wanted.swapaxes(0, axis)[last + gap + 1 :] = False
-        places = np.arange(-reach[axis], len(lines) + reach[axis])
-        inside = (places >= first) & (places <= last) | (gap == 0)
-        padded = padded.take(places.clip(first, last), axis) & np.expand_dims(inside, 1 - axis)
+        steps = np.arange(-reach[axis], len(lines) + reach[axis])
+        inside = (steps >= first) & (steps <= last) | (gap == 0)
+        padded = padded.take(steps.clip(first, last), axis) & np.expand_dims(inside, 1 - axis)
     window, places = (2 * reach[0] + 1, 2 * reach[1] + 1), np.argwhere(wanted)
     around = sliding_window_view(padded, window)[wanted]
     codes = np.packbits(around.reshape(len(places), window[0] * window[1]), axis=1)

@@ -60,4 +60,4 @@ def phase_weights(coil_images: np.ndarray) -> np.ndarray:
 
 def combined_phase(coil_images: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The `(row, column)` phase of the coils' weighted sum, in radians."""
-    return np.angle(sum(image * weight.conj() for image, weight in zip(coil_images, weights, strict=True)))
+    return np.angle(np.einsum("cij,cij->ij", coil_images, weights.conj()))

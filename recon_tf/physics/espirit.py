@@ -70,7 +70,7 @@ def espirit_maps(measurement: Measurement, sets: int = 2) -> np.ndarray:
     peak, reliable = np.abs(acs).max(), min(acs.shape[1:]) >= _RELIABLE_LINES
     source = measurement.kspace if measurement.calibration is None else measurement.calibration
     acs, sets = acs / peak, min(sets if reliable else 1, len(acs))
-    kernel = _convolution(acs, noise_power(source, source.any(0)) / float(peak) ** 2)
+    kernel = _convolution(acs, noise_power(source, np.asarray(source.any(0))) / float(peak) ** 2)
     # Starting from the array's principal components gives the maps a smooth phase, which is not the object's.
     start = np.linalg.svd(acs.reshape(len(acs), -1), full_matrices=False)[0].T[:sets]
     start = start * np.exp(-1j * np.angle(start[:, :1]))

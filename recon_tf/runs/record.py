@@ -59,7 +59,8 @@ def read_record(folder: Path) -> RunRecord:
         stored = json.loads((folder / RECORD).read_text(encoding="utf-8"))
         if (version := stored["format_version"]) <= FORMAT_VERSION:
             known = {field.name: stored[field.name] for field in dataclasses.fields(RunRecord)}
-            return RunRecord(**known | {"mask": stored["mask"] and MaskRecord(**stored["mask"])})
+            known["mask"] = stored["mask"] and MaskRecord(**stored["mask"])
+            return RunRecord(**known)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RECORD} is damaged ({error!r})") from error
     raise InputError(f"{folder} was written by a newer release (format {version}); upgrade sara-vigu")

@@ -14,7 +14,6 @@ from data_prep.readers.arrays.layouts import Inspection, Layout
 from data_prep.readers.arrays.stored import Index, StoredArray
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.raw import mrd, mrd_files
 from data_prep.scans import Frame, ImageScan, KspaceScan, person_digest
 
 COMPLEX_FIELDS = (("real", "imag"), ("re", "im"), ("r", "i"))
@@ -26,6 +25,8 @@ def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     with h5py.File(path, "r") as file:
         groups = [name for name, item in file.items() if isinstance(item, h5py.Group) and "xml" in item]
         if options.variable in groups or (len(groups) == 1 and not options.variable):
+            from data_prep.readers.raw import mrd, mrd_files
+
             return [*mrd.read(path, mrd_files.from_hdf5(path, file[options.variable or groups[0]]), options)]
         if groups and not options.variable:
             raise Refusal(f"holds several MRD datasets, {', '.join(map(repr, groups))}: choose one with --variable")

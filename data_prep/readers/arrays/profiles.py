@@ -1,7 +1,7 @@
 """What the energy along each axis of a bare array says: which axes are Fourier axes, and where their echo is."""
 
 import numpy as np
-import scipy.ndimage
+import scipy  # its modules load on first use
 
 from data_prep.readers import checks
 from data_prep.readers.arrays.stored import StoredArray
