@@ -1,4 +1,8 @@
-"""The paper's augmentation. Flip, elastic warp, rotation, shift and zoom compose into one bilinear resampling."""
+"""The paper's augmentation. Flip, elastic warp, rotation, shift and zoom compose into one resampling.
+
+Bilinear interpolation alone would remove half the power of the outer k-space, which is what the network must restore.
+So the slice is first sinc-interpolated to a finer grid.
+"""
 
 import numpy as np
 from keras import ops
@@ -7,6 +11,7 @@ from recon_tf.physics.complex import Tensor
 
 _ELASTIC_ALPHA, _ELASTIC_SIGMA = 255 * 3, 255 * 0.1  # pixels, on 256x256 slices
 _ELASTIC_GRID = 32
+_FINER = 3
 _SHIFT, _ZOOM, _GAMMA = 0.1, 0.1, 0.05
 
 
@@ -51,6 +56,13 @@ def resample(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return (upper + (lower - upper) * (rows - top))[..., None]
 
 
+def _finer(images: Tensor) -> Tensor:
+    """Square `(slice, row, column, 1)` images, sinc-interpolated to `_FINER` samples a pixel."""
+    size = images.shape[1]
+    sinc = np.sinc(np.arange(_FINER * size)[:, None] / _FINER - np.arange(size)).astype(np.float32)
+    return ops.matmul(ops.matmul(sinc, images[..., 0]), sinc.T)[..., None]
+
+
 def augment(images: Tensor, affine: Tensor, elastic: Tensor, gamma: Tensor) -> Tensor:
     """Applies a batch of `draw_parameters` to square `(slice, row, column, 1)` images in [0, 1]."""
     size = images.shape[1]
@@ -58,5 +70,5 @@ def augment(images: Tensor, affine: Tensor, elastic: Tensor, gamma: Tensor) -> T
     offsets = np.arange(size, dtype=np.float32) - center
     by_row, by_column, shift = (affine[:, :, n, None, None] for n in range(3))
     source = (by_row * offsets[:, None] + shift + center) + by_column * offsets + elastic_field(elastic, size)
-    warped = resample(images, source[:, 0], source[:, 1])
-    return ops.exp(gamma * ops.log(ops.maximum(warped, 1e-12)))
+    warped = resample(_finer(images), _FINER * source[:, 0], _FINER * source[:, 1])
+    return ops.exp(gamma * ops.log(ops.clip(warped, 1e-12, 1.0)))

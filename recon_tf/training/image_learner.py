@@ -13,10 +13,12 @@ from data_prep.slice_set import SliceSet
 from recon_tf.nn.discriminator import cross_entropy
 from recon_tf.nn.vgg import Vgg16
 from recon_tf.physics.complex import Tensor
+from recon_tf.training import norm_statistics
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, pick_window, stack
 from recon_tf.training.settings import Settings
 
 DISCRIMINATOR = "discriminator"
+_SETTLING = [range(first, first + 4) for first in range(0, 16, 4)]  # the examples that norms are refitted to
 
 
 class Updates(NamedTuple):
@@ -99,6 +101,12 @@ class ImageLearner(Learner):
                 example[name] = pick_window(signal.sum(axis), size, rng) + np.arange(size)
             examples.append(example)
         return stack(examples)
+
+    def settle(self) -> None:
+        """Refits the norms to whole slices. In a strip, deep layers see mostly padding, so its statistics mislead."""
+        if self.patch_shape() != (self.slices.size,) * 2:
+            batches = (tf.nest.map_structure(tf.constant, self.draw(0, numbers)) for numbers in _SETTLING)
+            norm_statistics.refit(self.network, (self.make_pair(batch)[0] for batch in batches))
 
     def _patches(self, images: Tensor, batch: Batch) -> Tensor:
         for axis, name in enumerate(("rows", "columns"), 1):

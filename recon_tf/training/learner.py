@@ -127,6 +127,9 @@ class Learner(abc.ABC):
         turn, place = divmod(position, len(self.slices))
         return self.slices[self._order(turn)[place]], np.random.default_rng([self.settings.seed, 1, position])
 
+    def settle(self) -> None:  # noqa: B027
+        """Readies the trained network to be validated and saved."""
+
     def validation_case(self, slices: SliceSet, index: int) -> Case:
         """One validation slice as a test; the same in every epoch."""
         return make_case(slices, index, self.masks)

@@ -117,6 +117,8 @@ class Trainer:
 
     def _score(self, interrupted: list[int]) -> tuple[float, float] | None:
         """The validation NMSE and PSNR, to which each worker adds its share of the slices. None if interrupted."""
+        if self.position.step:
+            self.learner.settle()
         sums, count = np.zeros(3), len(self._validation)
         share = range(self._cluster.worker, count, self._cluster.workers)
         for batch in cases.batches(self.learner.validation_case(self._validation, n) for n in share):

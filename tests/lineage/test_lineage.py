@@ -69,7 +69,8 @@ def test_the_warp_is_addons_dense_image_warp(both):
         ("elastic", {"elastic": NOISE.reshape(2, 32, 8, 32, 8).mean((2, 4))}, 0.15),  # we blur on a coarse grid
     ],
 )
-def test_each_augmentation_is_tensorlayers(both, name, change, tolerance):
+def test_each_augmentation_is_tensorlayers(both, name, change, tolerance, monkeypatch):
+    monkeypatch.setattr(augment, "_FINER", 1)  # TensorLayer interpolates bilinearly, on the slice's own grid
     inputs, theirs = both
     settings = {"affine": np.eye(2, 3), "elastic": np.zeros((2, 32, 32)), "gamma": np.ones((1, 1, 1))} | change
     ours = augment.augment(inputs["image"][None], **{key: np.float32([value]) for key, value in settings.items()})[0]

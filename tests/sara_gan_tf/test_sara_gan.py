@@ -8,6 +8,7 @@ import scipy.special
 from scipy import ndimage
 from skimage.transform import resize
 
+import recon_tf
 from recon_tf.evaluation.cost import count_macs, count_parameters
 from recon_tf.nn.discriminator import Discriminator, cross_entropy
 from recon_tf.nn.layers import SpectralNormalization, sublayers
@@ -15,6 +16,7 @@ from recon_tf.nn.vgg import Vgg16
 from sara_gan_tf import augment, losses
 from sara_gan_tf.attention import SelfAttention
 from sara_gan_tf.generator import Generator
+from tests import helpers
 from tests.references import numpy_vgg
 
 RNG = np.random.default_rng(0)
@@ -85,15 +87,27 @@ def test_the_discriminator_is_dagans():
     assert count_macs(network) / 1e9 == pytest.approx(2.756, abs=1e-3)
 
 
-def test_the_augmentation_is_one_bilinear_resampling():
-    drawn = {name: np.float32(value)[None] for name, value in augment.draw_parameters(RNG, 32, 20).items()}
-    offsets = np.indices((32, 32)) - 15.5
-    source = np.tensordot(drawn["affine"][0], [*offsets, np.ones((32, 32))], 1) + 15.5
-    source += np.asarray(augment.elastic_field(drawn["elastic"], 32))[0]
-    expected = (
-        ndimage.map_coordinates(RESULT[0, ..., 0], source, order=1, mode="grid-constant") ** drawn["gamma"].item()
-    )
-    np.testing.assert_allclose(augment.augment(RESULT[:1], **drawn)[0, ..., 0], expected, atol=1e-4)
+def test_the_augmentation_is_one_resampling_that_keeps_fine_detail():
+    def ripples(rows, columns):  # at 0.4 cycles a pixel, where bilinear interpolation keeps 57% of the amplitude
+        return np.exp(-(rows**2 + columns**2) / 150) * (0.5 + 0.4 * np.cos(2 * np.pi * 0.4 * columns))
+
+    drawn = {name: np.float32(value)[None] for name, value in augment.draw_parameters(RNG, 64, 20).items()}
+    offsets = np.indices((64, 64)) - 31.5
+    source = np.tensordot(drawn["affine"][0], [*offsets, np.ones((64, 64))], 1)
+    source += np.asarray(augment.elastic_field(drawn["elastic"], 64))[0]
+    warped = augment.augment(np.float32(ripples(*offsets))[None, ..., None], **drawn)[0, ..., 0]
+    np.testing.assert_allclose(warped, ripples(*source) ** drawn["gamma"].item(), atol=0.04)
+
+
+def test_a_run_on_strips_keeps_the_norm_statistics_of_whole_slices(fit, dataset, tmp_path):
+    run = fit("sara_gan", tmp_path, max_steps=2, strip_rows=8, augment=False, adversarial_weight=0)
+    network, slices = recon_tf.load(run).network, dataset.splits["train"]
+    kspace = helpers.numpy_fft([slices[n] for n in range(4)]) * helpers.MASK.for_shape((32, 32))
+    images = np.float32(np.abs(helpers.numpy_fft(kspace.conj())))[..., None]
+    features = np.asarray(network.down[1].spectral(network.down[0](2 * images - 1)))
+    np.testing.assert_allclose(network.down[1].norm.moving_mean, features.mean((0, 1, 2)), atol=1e-4)
+    np.testing.assert_allclose(network.down[1].norm.moving_variance, features.var((0, 1, 2)), rtol=1e-3)
+    np.testing.assert_allclose(network(images), network(images, training=True), atol=1e-5)
 
 
 def test_the_elastic_field_is_the_papers_blurred_noise():
