@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from absl import flags
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from data_prep import flagfiles
 from data_prep.errors import InputError
 
 T = TypeVar("T")
@@ -89,6 +90,28 @@ def _help(summary: str, groups: Sequence[type]) -> str:
     return "\n".join([*lines, f"  --{'flagfile':<21} Read flags from a file, one per line."])
 
 
+def _parse(values: flags.FlagValues, words: Sequence[str], where: str) -> None:
+    try:
+        _, *stray = values(["", *words])
+    except flags.Error as error:
+        raise InputError(f"{error}{where} (see --help)") from error
+    if stray:
+        raise InputError(f"unexpected argument {stray[0]!r}{where}: every value follows a flag (see --help)")
+
+
+def _allow_one_value(field: dataclasses.Field, flag: Any) -> None:
+    """From now on the flag refuses a second, different value."""
+    parse, given = flag.parse, list[Any]()
+
+    def parse_once(argument: Any) -> None:
+        parse(argument)
+        given.append(_convert(field, flag.value))
+        if len(given) > 1 and given[0] != given[-1]:
+            raise InputError(f"--{field.name} is given twice, as {given[0]} and as {given[-1]}; it takes one value")
+
+    flag.parse = parse_once
+
+
 def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> list[dict[str, Any]]:
     """The flags given in `argv` (without the program's name), as one dictionary per dataclass."""
     if {"--help", "-help", "-h", "--helpshort", "--helpfull"} & set(argv):
@@ -99,14 +122,12 @@ def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> li
     for group in groups:
         for field in _flag_fields(group):
             _define(field, values)
-    try:
-        _, *stray = values(["", *argv])
-    except flags.Error as error:
-        raise InputError(f"{error} (see --help)") from error
-    except UnicodeError as error:
-        raise InputError(f"a --flagfile is not text in this locale's encoding ({error})") from error
-    if stray:
-        raise InputError(f"unexpected argument {stray[0]!r}: every value follows a flag (see --help)")
+    filed, typed = flagfiles.expand(argv)
+    _parse(values, filed, " in a --flagfile")
+    for field in (field for group in groups for field in _flag_fields(group)):
+        if typing.get_origin(field.type) is not tuple:
+            _allow_one_value(field, values[field.name])
+    _parse(values, typed, "")
     given: list[dict[str, Any]] = []
     for group in groups:
         given.append({})
@@ -116,11 +137,6 @@ def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> li
             elif field.default is dataclasses.MISSING:
                 raise InputError(f"--{field.name} is required: {field.metadata['help']}")
     return given
-
-
-def format_flags(values: Mapping[str, Any]) -> str:
-    """A flagfile that gives `values`; those that are None are left out."""
-    return "".join(f"--{name}={value}\n" for name, value in values.items() if value is not None)
 
 
 def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
@@ -141,6 +157,8 @@ def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
             main(*parse_flags(summary, groups, sys.argv[1:]))
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).split()))
+    except UnicodeEncodeError as error:
+        sys.exit(f"error: the name {error.object[-200:]!a} is not UTF-8, which a library needs; rename it")
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)

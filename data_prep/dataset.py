@@ -1,6 +1,7 @@
 """A data folder as train, val and test slices: cut from scans, or opened as `prepare` left it."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import logging
@@ -11,26 +12,31 @@ from typing import IO
 
 import numpy as np
 
-from data_prep import files, outputs, readers, sampling, splits
+from data_prep import files, outputs, people, prepared_index, readers, sampling, splits
 from data_prep.command import track
 from data_prep.errors import InputError
+from data_prep.prepared_index import INDEX_NAME, SLICES_NAME
 from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
 from data_prep.slice_set import Entry, SliceSet
 from data_prep.slicing import STORED, Slicing, cut_slices
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
 SAMPLE = Path(__file__).parent / "sample"
-INDEX_NAME, SLICES_NAME = "prepared.json", "slices.bin"
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """The splits of a data folder."""
+    """The splits of a data folder, and how its scans were cut and read."""
 
     splits: dict[str, SliceSet]
     slicing: Slicing
+    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Those of every split."""
+        return [entry for split in self.splits.values() for entry in split.entries]
 
     @property
     def fingerprint(self) -> str:
@@ -73,32 +79,6 @@ def _references(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan
     return kept
 
 
-def _cut(
-    path: Path, root: Path, file: IO[bytes], slicing: Slicing, options: ReadOptions, training: bool
-) -> list[Entry]:
-    entries, scans = [], _references(path, options)
-    for scan in scans:
-        relative = path.relative_to(root) if path != root else Path(path.name)
-        name = relative.with_name(readers.scan_stem(path)).as_posix()
-        person = splits.bids_subject(relative) or scan.person or splits.person_from_name(name)
-        digest = scan.digest
-        if scan.person and isinstance(scan, ImageScan):  # DICOM files and folders are often named after their patient
-            name = f"{scan.person}/{digest[:6]}"
-        name += f"/{scan.label}" if scan.label else ""
-        if isinstance(scan, ImageScan):
-            size = [slicing.size] * 2
-            for stack in cut_slices(scan, slicing, training):
-                entry = Entry(name, person, digest, stack.plane, stack.positions, size, size)
-                entries.append(_store(stack.images, file, entry))
-        else:
-            positions, slices = _measured_slices(scan, path, slicing)
-            entry = Entry(name, person, digest, STORED, positions, [*scan.kspace.shape[1:]], [*scan.image_shape])
-            entries += [_store(slices, file, entry)] if positions else []
-    if scans and not entries:
-        log.warning("%s holds only empty slices and is left out", path)
-    return entries
-
-
 def _check_apart(by_split: dict[str, list[Entry]]) -> None:
     seen: dict[str, tuple[str, Entry]] = {}
     for split, entries in by_split.items():
@@ -107,67 +87,83 @@ def _check_apart(by_split: dict[str, list[Entry]]) -> None:
                 other_split, other = seen.setdefault(key, (split, entry))
                 if other_split != split:
                     raise InputError(
-                        f"one person is in two splits: {other.name} ({other_split}) and {entry.name} ({split}); "
+                        f"one person is in two splits: {other.origin} ({other_split}) and {entry.origin} ({split}); "
                         "keep each person's scans in one split"
                     )
 
 
-def _cut_folder(
-    folder: Path, file: IO[bytes], wanted: tuple[str, ...], slicing: Slicing, options: ReadOptions
-) -> dict[str, list[Entry]]:
-    def cut(source: Path, training: bool) -> list[Entry]:
-        paths = readers.find_scans(source)
-        tracked = track(paths, f"Reading {source.name}")
-        entries = [entry for path in tracked for entry in _cut(path, source, file, slicing, options, training)]
+class _Cutter:
+    """Cuts scans into `file`. `notice` is logged before the first measured k-space is copied there."""
+
+    def __init__(self, file: IO[bytes], slicing: Slicing, reading: ReadOptions, notice: str = "") -> None:
+        self._file, self._slicing, self._reading, self._notice = file, slicing, reading, notice
+        self._names: dict[str, str] = {}
+
+    def _scan(self, scan: ImageScan | KspaceScan, path: Path, root: Path, training: bool) -> Iterator[Entry]:
+        owner, digest = people.Owner.of(path, root, scan.person, self._slicing.cohort), scan.digest
+        self._names[person := people.pseudonym(owner.name)] = owner.name
+        name = owner.scan_name(digest) + (f"/{scan.label}" if scan.label else "")
+        origin = "" if root.is_relative_to(SAMPLE) else str(owner.root / owner.relative)
+        entry = functools.partial(Entry, name, person, digest, marks=owner.marks(), clues=owner.clues(), origin=origin)
+        if isinstance(scan, ImageScan):
+            size = [self._slicing.size] * 2
+            for stack in cut_slices(scan, self._slicing, training):
+                yield _store(stack.images, self._file, entry(stack.plane, stack.positions, size, size))
+            return
+        if self._notice:
+            log.warning(self._notice)
+            self._notice = ""
+        positions, slices = _measured_slices(scan, path, self._slicing)
+        if positions:
+            yield _store(slices, self._file, entry(STORED, positions, [*scan.kspace.shape[1:]], [*scan.image_shape]))
+
+    def _folder(self, root: Path, training: bool) -> list[Entry]:
+        paths, entries = readers.find_scans(root), []
+        for path in track(paths, f"Reading {root.name}"):
+            scans = _references(path, self._reading)
+            entries += (found := [entry for scan in scans for entry in self._scan(scan, path, root, training)])
+            if scans and not found:
+                log.warning("%s holds only empty slices and is left out", path)
         if not entries:
             raise InputError(
-                f"{source} holds no {'magnitude slices with signal' if paths else 'scans in a known format'}"
+                f"{root} holds no {'magnitude slices with signal' if paths else 'scans in a known format'}"
             )
         return entries
 
-    named = splits.split_folders(folder)
-    if named:
+    def _as_given(self, folder: Path, named: dict[str, Path], wanted: tuple[str, ...]) -> dict[str, list[Entry]]:
         if missing := [split for split in wanted if split not in named]:
             raise InputError(
                 f"{folder} has split folders but no {missing[0]}/; add it, or keep all scans in one folder"
             )
-        by_split = {split: cut(named[split], split == "train") for split in wanted}
-    elif len(wanted) == 1:
-        by_split = {wanted[0]: cut(folder, False)}
-    else:
-        entries = cut(folder, True)
-        assigned = splits.assign_people((entry.person for entry in entries), slicing.val_percent, slicing.test_percent)
-        by_split = {split: [entry for entry in entries if assigned[entry.person] == split] for split in wanted}
+        if len(wanted) > 1:
+            strays = [path for path in readers.find_scans(folder) if not set(named.values()) & {path, *path.parents}]
+            if strays:
+                log.warning("Left out %d scan(s) that are in no split's folder, such as %s.", len(strays), strays[0])
+        return {split: self._folder(named[split], split == "train") for split in wanted}
+
+    def _by_person(self, folder: Path, wanted: tuple[str, ...]) -> dict[str, list[Entry]]:
+        entries, slicing = self._folder(folder, True), self._slicing
+        names = [self._names[entry.person] for entry in entries]
+        assigned = splits.assign_people(names, slicing.val_percent, slicing.test_percent)
+        by_split = {split: [e for e in entries if assigned[self._names[e.person]] == split] for split in wanted}
         for split in set(wanted) - {"train"}:
             in_plane = {entry.name for entry in by_split[split] if entry.plane == slicing.plane}
             by_split[split] = [e for e in by_split[split] if e.plane == slicing.plane or e.name not in in_plane]
-    _check_apart(by_split)
-    file.flush()
-    return by_split
+        return by_split
+
+    def cut(self, folder: Path, wanted: tuple[str, ...]) -> dict[str, list[Entry]]:
+        """The entries of each `wanted` split."""
+        if named := splits.split_folders(folder):
+            by_split = self._as_given(folder, named, wanted)
+        else:
+            by_split = self._by_person(folder, wanted) if len(wanted) > 1 else {wanted[0]: self._folder(folder, False)}
+        _check_apart(by_split)
+        self._file.flush()
+        return by_split
 
 
-def _open_prepared(folder: Path, wanted: tuple[str, ...], asked: dict[str, object]) -> Dataset:
-    try:
-        index = json.loads((folder / INDEX_NAME).read_text(encoding="utf-8"))
-        if index["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} was prepared by a newer release; upgrade sara-vigu")
-        slicing = Slicing(**index["slicing"])
-        by_split = {split: [Entry(**entry) for entry in index["splits"][split]] for split in wanted}
-    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / INDEX_NAME} is damaged ({error!r}); run prepare again") from error
-    for name, value in asked.items():
-        if getattr(slicing, name) != value:
-            raise InputError(
-                f"{folder} was prepared with --{name}={getattr(slicing, name)}; prepare again to change it"
-            )
-    ends = [e.offset + len(e.positions) * e.slice_bytes for entries in by_split.values() for e in entries]
-    if (folder / SLICES_NAME).stat().st_size < max(ends):
-        raise InputError(f"{folder / SLICES_NAME} is truncated; run prepare again")
-    return _dataset((folder / SLICES_NAME).open("rb"), by_split, slicing)
-
-
-def _dataset(file: IO[bytes], by_split: dict[str, list[Entry]], slicing: Slicing) -> Dataset:
-    return Dataset({split: SliceSet(file, entries, slicing.size) for split, entries in by_split.items()}, slicing)
+def _slice_sets(file: IO[bytes], by_split: dict[str, list[Entry]], slicing: Slicing) -> dict[str, SliceSet]:
+    return {split: SliceSet(file, entries, slicing.size) for split, entries in by_split.items()}
 
 
 def _check_folder(folder: Path) -> None:
@@ -189,9 +185,16 @@ def open_dataset(
     folder = Path(folder or SAMPLE)
     _check_folder(folder)
     if (folder / INDEX_NAME).exists():
-        return _open_prepared(folder, wanted, slicing or {})
-    file, how = tempfile.TemporaryFile(), Slicing(**slicing or {})  # noqa: SIM115 (the slice sets keep it open)
-    return _dataset(file, _cut_folder(folder, file, wanted, how, ReadOptions(**reading or {})), how)
+        by_split, how = prepared_index.read(folder, wanted, slicing or {})
+        return Dataset(_slice_sets((folder / SLICES_NAME).open("rb"), by_split, how), how)
+    how, options, temporary = Slicing(**slicing or {}), ReadOptions(**reading or {}), Path(tempfile.gettempdir())
+    notice = (
+        f"Copying the k-space, uncompressed, to {temporary} until this command ends. For a large set, point TMPDIR "
+        "at a larger disk, or run data_prep.prepare once."
+    )
+    with files.writing(temporary, "point TMPDIR at a larger one"):
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (the slice sets keep it open)
+        return Dataset(_slice_sets(file, _Cutter(file, how, options, notice).cut(folder, wanted), how), how, options)
 
 
 def prepare_dataset(
@@ -202,11 +205,10 @@ def prepare_dataset(
     if files.real(folder) == files.real(output):
         raise InputError(f"{output} is the input, whose scans the slices would hide; choose another output")
     inputs = outputs.inputs_of(vars(reading), more=[folder])
-    job = outputs.job_of(inputs, vars(slicing), vars(reading), {"scans": inputs.stamp()})
+    scans = outputs.Inputs(readers.find_scans(folder)).stamp()
+    job = outputs.job_of(inputs, vars(slicing), vars(reading), {"scans": scans})
     with outputs.Output(output, inputs, overwrite).staged(job, (INDEX_NAME, SLICES_NAME)) as scratch:
         with (scratch / SLICES_NAME).open("wb") as file:
-            by_split = _cut_folder(folder, file, splits.SPLITS, slicing, reading)
-        index = {split: [dataclasses.asdict(entry) for entry in entries] for split, entries in by_split.items()}
-        content = {"format_version": FORMAT_VERSION, "slicing": dataclasses.asdict(slicing), "splits": index}
-        files.write_json(scratch / INDEX_NAME, content)
-    return open_dataset(output)
+            by_split = _Cutter(file, slicing, reading).cut(folder, splits.SPLITS)
+        prepared_index.write(scratch, by_split, slicing)
+    return Dataset(_slice_sets((output / SLICES_NAME).open("rb"), by_split, slicing), slicing)

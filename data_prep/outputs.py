@@ -14,7 +14,7 @@ from typing import Any
 
 from data_prep import files
 from data_prep.errors import InputError
-from data_prep.ledger import Ledger, Written
+from data_prep.ledger import LEDGER, Ledger, Written
 from data_prep.readers.suffixes import FORMATS, format_suffix, scan_stem
 
 _WRITTEN_TO = ("output", "run_dir", "save_", "overwrite")  # how the flags that are about outputs begin
@@ -85,6 +85,22 @@ class Output:
         self.folder, self.inputs, self.overwrite = folder, inputs, overwrite
         self.ledger = Ledger(folder)
         files.sweep(folder)
+
+    def below(self, name: Path) -> "Output":
+        """A sub-folder, under the same rule."""
+        return Output(self.folder / name, self.inputs, self.overwrite)
+
+    def adopt(self, job: str, names: Iterable[str]) -> None:
+        """Lists these files and folders as `job`'s, in a folder that is known to be its own but has no ledger."""
+        if not (self.folder / LEDGER).exists():
+            paths = (path for name in names for path in (self.folder / name, *(self.folder / name).rglob("*")))
+            self.ledger.add(Written.of(self.folder, path, job, ".") for path in paths if path.is_file())
+
+    def reserve(self, job: str, names: Iterable[str]) -> None:
+        """Lists these files and folders as `job`'s whatever they come to hold, since it keeps changing them."""
+        lines = (Written(name.rstrip("/"), job, ".") for name in names)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.ledger.add(line for line in lines if self.ledger.writer(self.folder / line.name) != job)
 
     def check(self, job: str, names: Iterable[str]) -> None:
         """Refuses unless `job` may write each of these files. A name that ends in a slash is a folder's."""

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from data_prep import command
+from data_prep import command, people
 from data_prep.command import option
 from data_prep.dataset import prepare_dataset
 from data_prep.readers import ReadOptions
@@ -29,6 +29,7 @@ def main(paths: dict, slicing: dict, reading: dict) -> None:
     for name, split in dataset.splits.items():
         log.info("%s: %s", name, split)
     log.info("Wrote %s", where.output)
+    people.write_key(where.output, dataset.entries)
 
 
 FLAGS = (Paths, Slicing, ReadOptions)

@@ -1,6 +1,7 @@
 """Slices kept in one file on disk and read one at a time."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import IO
 
@@ -15,11 +16,14 @@ class Entry:
     """The slices of one scan in one plane.
 
     Attributes:
+        name, person: Of the scan and its owner, by a BIDS label or a pseudonym.
         digest: Identifies the scan by its samples.
         positions: Each slice's index in its volume.
         shape: One slice's: float32 `(row, column)` for an image, complex64 `(coil, row, column)` for k-space.
         image_shape: What a reconstruction is cropped to.
         offset: Where the first slice starts in the file, in bytes.
+        marks, clues: As in `people.Owner`.
+        origin: The scan's file, if it is known. Its name may be a patient's, so it is never stored.
     """
 
     name: str
@@ -30,6 +34,14 @@ class Entry:
     shape: list[int]
     image_shape: list[int]
     offset: int = 0
+    marks: Sequence[str] = ()
+    clues: Sequence[str] = ()
+    origin: str = ""
+
+    @property
+    def told(self) -> str:
+        """The person, for a message on the user's own screen."""
+        return f"{self.person} ({self.origin})" if self.origin else self.person
 
     @property
     def measured(self) -> bool:
@@ -44,7 +56,7 @@ class Entry:
     @property
     def slice_bytes(self) -> int:
         """The stored size of one slice."""
-        return int(np.prod(self.shape)) * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 class SliceSet:

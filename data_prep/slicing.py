@@ -28,6 +28,7 @@ class Slicing:
     central_slices: int | None = option("Use only this many slices from the middle of each volume.", None, least=1)
     val_percent: float = option("Share of the people for validation, if the folder has no splits.", 15, least=0)
     test_percent: float = option("Share of the people for testing, likewise.", 15, least=0)
+    cohort: str | None = option("A name for this study, to tell its sub-01 from the sub-01 that a model saw.", None)
 
     def __post_init__(self) -> None:
         check_options(self)

@@ -27,17 +27,6 @@ def split_folders(folder: Path) -> dict[str, Path]:
     return found
 
 
-def bids_subject(path: Path) -> str | None:
-    """The `sub-*` label in a path, the file's own name first."""
-    labels = re.findall(r"(?<![a-z0-9])sub-[a-z0-9]+", path.as_posix().lower())
-    return labels[-1] if labels else None
-
-
-def person_from_name(name: str) -> str:
-    """For scans with no ID: the top folder that they are in, else their own name."""
-    return name.split("/")[0].lower()
-
-
 def assign_people(people: Iterable[str], val_percent: float, test_percent: float) -> dict[str, str]:
     """Each person's split, in an order fixed by their names alone. Every split gets someone."""
     order = sorted(set(people), key=lambda person: hashlib.sha256(person.encode()).digest())

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
-from data_prep import command, outputs
+from data_prep import command, outputs, people
 from data_prep.command import option
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
@@ -37,20 +37,20 @@ class Options:
     overwrite: bool = option("Replace files in --output_dir that this command did not write.", False)
 
 
-def _seen_scans(model: str) -> list[str]:
-    return record.seen_scans if (record := find_record(model)) else []
+def _seen(model: str) -> frozenset[str]:
+    return record.seen if (record := find_record(model)) else frozenset()
 
 
 def _evaluate(options: Options, masks: MaskSource, slicing: dict, reading: dict, scratch: Path) -> str:
     from data_prep.dataset import open_dataset
     from recon_tf.evaluation import fid, lesions, report, scoring
 
-    seen = {name: _seen_scans(name) for name in options.model}
+    seen = {name: _seen(name) for name in options.model}
     slices = open_dataset(options.data_dir, (options.split,), slicing, reading).splits[options.split]
     slices = slices.as_magnitudes() if options.magnitudes else slices
     if not seen:
         default = default_model(real=not slices.measured(0))
-        seen = {default: _seen_scans(default)}
+        seen = {default: _seen(default)}
     slices = (scoring.unseen(slices, seen) if options.split == "test" else slices).spread(options.max_slices)
     masks.for_shape(slices[0].shape[-2:])
     models = {name: load(name) for name in dict.fromkeys((ZERO_FILLED, *seen))}
@@ -62,6 +62,7 @@ def _evaluate(options: Options, masks: MaskSource, slicing: dict, reading: dict,
         for name, shares in recovered.items():
             results.extras[name]["lesions"] = shares
     report.write(results, scratch)
+    people.write_key(options.output_dir, slices.entries)
     return report.overview(results)
 
 

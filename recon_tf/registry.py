@@ -107,12 +107,12 @@ def wrap(network: Any, record: RunRecord, training: bool = False) -> Trained:
     return get_recipe(record.model).method(network, record, training)
 
 
-def load_trained(model: str | Path) -> Trained:
+def load_trained(model: str | Path, weights: str = checkpoint.BEST) -> Trained:
     """Loads a run folder or a shipped model by name."""
     folder = checkpoint.find_model(model)
     record = read_record(folder)
     network = build_network(record)
-    checkpoint.restore(checkpoint.named_weights(network), folder / checkpoint.BEST)
+    checkpoint.restore(checkpoint.named_weights(network), folder / weights)
     loaded = wrap(network, record)
     loaded.folder = folder
     return loaded

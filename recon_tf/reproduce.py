@@ -5,9 +5,10 @@ Finished runs are skipped and interrupted ones resume. Training flags apply to e
 
 import dataclasses
 import logging
+import os
 from pathlib import Path
 
-from data_prep import command, files
+from data_prep import command, files, flagfiles, outputs, people
 from data_prep.command import option
 from data_prep.errors import InputError
 from data_prep.readers import ReadOptions
@@ -18,6 +19,8 @@ from recon_tf.runs.record import read_record
 from recon_tf.training.settings import Settings
 
 log = logging.getLogger(__name__)
+_JOB, _SOURCE, _LIST, _FLAGFILES = published.JOB, "data_source.txt", "runs.txt", "flagfiles"
+_TABLES = ("table.csv", "table.md", "table.tex")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,29 +43,44 @@ def _prepared(options: Options, source: Path | None, slicing: dict, reading: dic
 
     if source and (source / dataset.INDEX_NAME).exists():
         return source
-    folder, note = options.output_dir / "data", options.output_dir / "data_source.txt"
-    origin = str(source.resolve()) if source else "the embedded sample"
-    if not (folder / dataset.INDEX_NAME).exists():
-        protocol = published.PROTOCOLS[options.paper] if source else {}
-        dataset.prepare_dataset(source or dataset.SAMPLE, folder, Slicing(**protocol | slicing), ReadOptions(**reading))
-    if not note.exists():
-        files.write_text(note, origin)
-    if (first := note.read_text(encoding="utf-8")) != origin:
+    folder, note = options.output_dir / "data", options.output_dir / _SOURCE
+    origin = os.path.realpath(source) if source else "the embedded sample"
+    with files.scratch(options.output_dir, folder.name, wait=True):  # of several workers, the first prepares
+        if not (folder / dataset.INDEX_NAME).exists():
+            how = Slicing(**(published.PROTOCOLS[options.paper] if source else {}) | slicing)
+            prepared = dataset.prepare_dataset(source or dataset.SAMPLE, folder, how, ReadOptions(**reading))
+            people.write_key(options.output_dir, prepared.entries)
+        if not os.path.lexists(note):
+            files.write_bytes(note, os.fsencode(origin))
+    if (first := os.fsdecode(note.read_bytes())) != origin:
         raise InputError(f"{options.output_dir} holds runs on {first}; choose a new --output_dir")
     return folder
 
 
-def _list_runs(runs: dict[published.Cell, dict], options: Options) -> None:
+def _list_runs(runs: dict[published.Cell, dict], options: Options, scratch: Path) -> None:
     lines = []
     for cell, flags in runs.items():
-        flagfile = (options.output_dir / "flagfiles" / f"{cell.run_name}.txt").resolve()
+        flagfile = Path(_FLAGFILES, f"{cell.run_name}.txt")
         values = flags | dataclasses.asdict(cell.masks(options.mask_file))
-        files.write_text(
-            flagfile, command.format_flags({k: v.resolve() if isinstance(v, Path) else v for k, v in values.items()})
+        text = flagfiles.format_flags({k: files.real(v) if isinstance(v, Path) else v for k, v in values.items()})
+        files.write_bytes(scratch / flagfile, os.fsencode(text))
+        lines.append(
+            f"{registry.MODELS[cell.model].partition('.')[0]}.train {files.real(options.output_dir) / flagfile}\n"
         )
-        lines.append(f"{registry.MODELS[cell.model].partition('.')[0]}.train {flagfile}\n")
-    files.write_text(options.output_dir / "runs.txt", "".join(lines))
-    log.info("Listed %d runs in %s: a module and a flagfile on each line.", len(lines), options.output_dir / "runs.txt")
+    files.write_bytes(scratch / _LIST, os.fsencode("".join(lines)))
+    log.info("Listed %d runs in %s: a module and a flagfile on each line.", len(lines), options.output_dir / _LIST)
+
+
+def _output(options: Options, flags: dict, training: dict) -> outputs.Output:
+    """The output folder. One with our reports or flagfiles, but no ledger, is from an earlier release."""
+    folder = options.output_dir
+    output = outputs.Output(folder, outputs.inputs_of(flags, training), training.get("overwrite", False))
+    earlier: tuple[str, ...] = ()
+    for names, sign in ((_TABLES, "reports/*/summary.json"), ((_LIST, _FLAGFILES), f"{_FLAGFILES}/*_*.txt")):
+        earlier += names if any(folder.glob(sign)) else ()
+    output.adopt(_JOB, earlier)
+    output.check(_JOB, [_LIST] if options.list_runs else _TABLES)
+    return output
 
 
 def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
@@ -75,25 +93,29 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     if {"model", "run_dir"} & set(training):
         raise InputError("reproduce takes --models and --output_dir, not --model or --run_dir")
     cells = published.grid(options.paper, options.models, options.masks, options.mask_file)
+    output = _output(options, flags, training)
     data, folder = _prepared(options, training.get("data_dir"), slicing, reading), options.output_dir / "runs"
     dataset = open_dataset(data, slicing=slicing)
+    output.reserve(_JOB, ["runs/"])
     training |= {"data_dir": data} if "data_dir" in training else {}
     trained = (cell for cell in cells if cell.model != registry.ZERO_FILLED and not cell.noise_db)
     runs = {cell: training | {"model": cell.model, "run_dir": folder / cell.run_name} for cell in trained}
     if options.list_runs:
-        return _list_runs(runs, options)
+        with output.staged(_JOB, [_LIST]) as scratch:
+            return _list_runs(runs, options, scratch)
     for cell, settings in runs.items():
         job.fit(settings, cell.masks(options.mask_file), dataset)
     if not job.is_chief(training):
         return
-    seen = {cell.run_name: read_record(folder / cell.run_name).seen_scans for cell in runs}
+    seen = {cell.run_name: read_record(folder / cell.run_name).seen for cell in runs}
     test, rows = scoring.unseen(dataset.splits["test"].as_magnitudes(), seen).spread(options.max_slices), []
     for name in dict.fromkeys(cell.test_name for cell in cells):
         shared = [cell for cell in cells if cell.test_name == name]
-        masks, report = shared[0].masks(options.mask_file), options.output_dir / "reports" / name
+        masks, report = shared[0].masks(options.mask_file), output.below(Path("reports", name))
         rows += published.score_test(shared, test, masks, folder, report, options.inception_weights)
-    for suffix, render in tables.FORMATS.items():
-        files.write_text(options.output_dir / f"table{suffix}", render(rows))
+    with output.staged(_JOB, _TABLES) as scratch:
+        for suffix, render in tables.FORMATS.items():
+            files.write_text(scratch / f"table{suffix}", render(rows))
     log.info("%s", tables.as_markdown(rows))
     log.info("The published figures come from other data and full-length training; compare gains over zero-filling.")
 

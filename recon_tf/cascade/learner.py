@@ -41,9 +41,8 @@ class CascadeLearner(Learner):
         counts = collections.Counter(entry.name for entry, _ in slices.index)
         self._chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
         shapes = [tuple(entry.shape) if entry.measured and not slices.magnitudes else () for entry, _ in slices.index]
-        self._groups = np.array(
-            [sorted(set(shapes)).index(shape) for shape in shapes] if any(shapes) else [0] * len(shapes)
-        )
+        numbers = {shape: number for number, shape in enumerate(sorted(set(shapes)))}
+        self._groups = np.array([numbers[shape] for shape in shapes])
 
     def _pick(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Slices of one shape."""

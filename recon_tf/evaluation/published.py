@@ -9,6 +9,7 @@ from typing import Any
 
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
+from data_prep.outputs import Output
 from data_prep.slice_set import SliceSet
 from recon_tf.registry import ZERO_FILLED, load
 from recon_tf.runs import checkpoint
@@ -17,6 +18,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "sara_gan": {"plane": "stored", "keep": "nonzero", "val_percent": 100 * 30 / 130, "test_percent": 100 * 30 / 130},
     "vigu": {"plane": "sagittal", "central_slices": 100, "val_percent": 10, "test_percent": 30},
 }
+JOB = "reproduce"
 _PUBLISHED = Path(__file__).with_name("published.csv")
 
 
@@ -72,9 +74,9 @@ def grid(paper: str, models: str | None, masks: str | None, mask_file: Path | No
 
 
 def score_test(
-    cells: Sequence[Cell], slices: SliceSet, masks: MaskSource, runs: Path, folder: Path, inception: Path | None
+    cells: Sequence[Cell], slices: SliceSet, masks: MaskSource, runs: Path, output: Output, inception: Path | None
 ) -> list[dict[str, str]]:
-    """The table rows of cells that share a mask and noise. The report in `folder` is reused while its weights stand."""
+    """The table rows of cells that share a mask and noise. The report in `output` is reused while its weights stand."""
     from recon_tf.evaluation import fid, report, scoring
 
     sources = {ZERO_FILLED: ZERO_FILLED} | {c.model: runs / c.run_name for c in cells if c.model != ZERO_FILLED}
@@ -82,7 +84,7 @@ def score_test(
         name: checkpoint.load_notes(run / checkpoint.BEST) for name, run in sources.items() if isinstance(run, Path)
     }
     made_from["slices"] = {"count": len(slices), "scans": sorted({entry.digest for entry in slices.entries})}
-    stored = folder / report.SUMMARY
+    stored = output.folder / report.SUMMARY
     if not stored.exists() or json.loads(stored.read_text(encoding="utf-8")).get("made_from") != made_from:
         collectors = [fid.Fid(inception)] if any(cell.fid for cell in cells) else []
         noise_db = float(cells[0].noise_db) if cells[0].noise_db else None
@@ -90,7 +92,10 @@ def score_test(
             {name: load(source) for name, source in sources.items()}, slices, masks, noise_db, collectors
         )
         results.about["made_from"] = made_from
-        report.write(results, folder)
+        if stored.exists():
+            output.adopt(JOB, report.FILES)
+        with output.staged(JOB, report.FILES) as scratch:
+            report.write(results, scratch)
     scores, by_model = json.loads(stored.read_text(encoding="utf-8"))["models"], {cell.model: cell for cell in cells}
     rows = []
     for name, ours in scores.items():

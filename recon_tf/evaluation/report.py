@@ -1,7 +1,6 @@
 """An evaluation's files: the summary, the table in three formats, every slice's scores and one HTML page."""
 
 import base64
-import csv
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from data_prep import files
 from recon_tf.evaluation import figures, metrics, statistics, tables
 from recon_tf.evaluation.scoring import Results
-from recon_tf.runs.checkpoint import HISTORY
+from recon_tf.runs.checkpoint import read_history
 
 REPORT, SLICES, SUMMARY, PICTURE, TABLE = "report.html", "slices.csv", "summary.json", "comparison.png", "table"
 FILES = (SUMMARY, REPORT, SLICES, PICTURE, *(TABLE + suffix for suffix in tables.FORMATS))
@@ -104,12 +103,8 @@ def _other_tables(summary: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
 
 
 def _histories(results: Results) -> dict[str, list[dict[str, float]]]:
-    found = {}
-    for name, model in results.models.items():
-        if model.folder and (model.folder / HISTORY).exists():
-            rows = csv.DictReader((model.folder / HISTORY).read_text(encoding="utf-8").splitlines())
-            found[name] = [{key: float(row[key]) for key in ("epoch", "val_nmse")} for row in rows]
-    return found
+    found = {name: read_history(model.folder) for name, model in results.models.items() if model.folder}
+    return {name: rows for name, rows in found.items() if rows}
 
 
 def write(results: Results, folder: Path) -> None:

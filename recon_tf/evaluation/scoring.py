@@ -57,15 +57,19 @@ class Results:
         return [row[column] for row in self.rows if row["model"] == model]
 
 
-def unseen(slices: SliceSet, seen_scans: Mapping[str, Collection[str]], quiet: bool = False) -> SliceSet:
-    """Leaves out everyone who has a scan that a model learned from, given the digests of each model's scans."""
-    people = {name: {e.person for e in slices.entries if e.digest in seen} for name, seen in seen_scans.items()}
-    models, known = " or ".join(name for name in people if people[name]), set().union(*people.values())
-    kept = [entry for entry in slices.entries if entry.person not in known]
+def unseen(slices: SliceSet, seen: Mapping[str, Collection[str]], quiet: bool = False) -> SliceSet:
+    """Leaves out everyone whom a model has learned from, given each model's `RunRecord.seen`."""
+    people = {
+        name: {entry.person: entry.told for entry in slices.entries if {entry.digest, *entry.clues} & known}
+        for name, known in zip(seen, map(frozenset, seen.values()), strict=True)
+    }
+    who = "; ".join(f"{name}: {', '.join(sorted(found.values()))}" for name, found in people.items() if found)
+    who += ". If these are other people with the same labels or names, name their study with --cohort"
+    kept = [entry for entry in slices.entries if not any(entry.person in found for found in people.values())]
     if not kept:
-        raise InputError(f"all of the test people were used to train or validate {models}; test on other people")
-    if known and not quiet:
-        log.warning("Left out of the test, as used to train or validate %s: %s.", models, ", ".join(sorted(known)))
+        raise InputError(f"all of the test people were used to train or validate {who}")
+    if len(kept) < len(slices.entries) and not quiet:
+        log.warning("Left out of the test, as used to train or validate %s.", who)
     return SliceSet(slices.file, kept, slices.size, slices.magnitudes)
 
 

@@ -13,6 +13,7 @@ from data_prep.command import option, track
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.outputs import Inputs, Output
+from data_prep.people import Owner
 from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
 from recon_tf import registry
@@ -54,6 +55,9 @@ class Job:
         if not self.sources:
             raise InputError(f"{self.source} holds no scans in a known format")
 
+    def _solve(self, scan: ImageScan | KspaceScan, source: Path) -> Reconstruction:
+        return self._reconstruct(scan, Owner.of(source, self.source, scan.person))
+
     def _staged(
         self, output: Output, target: Path, source: Path, job: str, listed: bool
     ) -> contextlib.AbstractContextManager[Path]:
@@ -81,7 +85,7 @@ class Job:
             scans = readers.read_scans(self.sources[0], self._reading) if len(self.sources) == 1 else []
             if len(scans) != 1:
                 raise InputError(f"{self.source} holds {len(scans) or len(self.sources)} scans; {advice}")
-            result = dataclasses.replace(self._reconstruct(scans[0]), inputs=self._inputs)
+            result = dataclasses.replace(self._solve(scans[0], self.sources[0]), inputs=self._inputs)
             if scratch and result.maps is not None:
                 maps.write_maps(scratch, result.maps)
             yield result
@@ -137,7 +141,7 @@ class Job:
             return
         writers.check_output(target, self.options.part)
         with self._staged(output, target, source, job, listed=True) as folder:
-            (result := self._reconstruct(scan)).save(folder / target.name)
+            (result := self._solve(scan, source)).save(folder / target.name)
         _log_written(result, target)
 
 

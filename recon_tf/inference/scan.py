@@ -15,6 +15,7 @@ from data_prep.fourier import center_fit, fftc
 from data_prep.mask_source import MaskSource, read_mask
 from data_prep.masks import Shape
 from data_prep.measurement import MEASURED, SIMULATED, Measurement, measure, measure_scan, slice_order, undersample
+from data_prep.people import Owner
 from data_prep.scans import ImageScan, KspaceScan
 from data_prep.slicing import PLANES, holds_signal, plane_views
 from data_prep.writers import PARTS
@@ -48,10 +49,11 @@ class ScanReconstructor:
 
     def __init__(self, options: ScanOptions, masks: MaskSource, everything: bool = False) -> None:
         self._options, self._masks, self._everything = options, masks, everything
-        self._load = functools.cache(load)
+        self._load, self._clues = functools.cache(load), set[str]()
 
-    def __call__(self, scan: ImageScan | KspaceScan) -> Reconstruction:
-        """The scan's reconstruction. What was done, and how well, is logged."""
+    def __call__(self, scan: ImageScan | KspaceScan, owner: Owner) -> Reconstruction:
+        """The scan's reconstruction. What was done is logged, and how well unless the model has seen `owner`."""
+        self._clues = {scan.digest, *owner.clues()} if self._masks else set()
         return self._from_images(scan) if isinstance(scan, ImageScan) else self._from_kspace(scan)
 
     def _method(self, real: bool) -> Reconstructor:
@@ -189,7 +191,9 @@ class ScanReconstructor:
             log.warning("Note: %s %s.", label, caveat)
         slices = f"{len(order)} slices" if len(order) > 1 else "1 slice"
         log.info("%s: %s, %.1f%% sampled, k-space %s.", label, slices, np.mean(rates), origin)
-        if references is not None and baselines is not None:
+        if isinstance(method, Trained) and self._clues and self._clues & method.record.seen:
+            log.info("Not scored: %s has learned from this person.", label)
+        elif references is not None and baselines is not None:
             _log_scores(references, assembly.magnitude, baselines)
         verb = "denoised" if self._options.denoise else "reconstructed"
         return f"{verb} by {method.name} from {np.mean(rates):.0f}% of k-space"

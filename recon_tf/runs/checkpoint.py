@@ -1,8 +1,11 @@
 """Run folders and shipped models: one JSON record beside arrays in safetensors files."""
 
 import contextlib
+import csv
+import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +17,10 @@ import checkpoints
 from data_prep import files
 from data_prep.errors import InputError
 
+log = logging.getLogger(__name__)
 RECORD, BEST, STATE, HISTORY = "run.json", "best.safetensors", "state.safetensors", "history.csv"
-MASK = "mask.npy"
+MASK, START = "mask.npy", "start.safetensors"
+FILES = (RECORD, BEST, STATE, START, HISTORY, MASK)
 PRETRAINED = Path(checkpoints.__file__).parent / "pretrained"
 
 
@@ -37,14 +42,14 @@ def find_model(name: str | Path, others: tuple[str, ...] = ()) -> Path:
             f"{name} is neither a run folder nor a shipped model ({', '.join([*shipped_models(), *others])})"
         )
     if not (folder / BEST).is_file():
-        raise InputError(f"{name} has no weights yet; let it train until its first validation")
+        raise InputError(f"{name} has no {BEST}; its train command writes one, by the next validation")
     return folder
 
 
 def model_files(*models: str | Path | None) -> list[Path]:
     """The files that commands read of these runs or shipped models. Any other name gives none that exist."""
     folders = (PRETRAINED / one if one in shipped_models() else Path(one).expanduser() for one in models if one)
-    return [folder / name for folder in folders for name in (RECORD, BEST, STATE, HISTORY, MASK)]
+    return [folder / name for folder in folders for name in FILES]
 
 
 def trained_mask(folder: Path) -> np.ndarray:
@@ -52,27 +57,57 @@ def trained_mask(folder: Path) -> np.ndarray:
     return np.load(folder / MASK)
 
 
+def read_history(folder: Path) -> list[dict[str, float]]:
+    """A run's `epoch` and `val_nmse` at each validation; nothing if its history is absent or unreadable."""
+    if not (folder / HISTORY).exists():
+        return []
+    try:
+        rows = csv.DictReader((folder / HISTORY).read_text(encoding="utf-8-sig").splitlines())
+        return [{key: float(row[key]) for key in ("epoch", "val_nmse")} for row in rows if any(row.values())]
+    except (ValueError, KeyError, TypeError, csv.Error):
+        log.warning("%s has been changed, so it is not plotted; its train command writes it again.", folder / HISTORY)
+        return []
+
+
+def _checksum(names: Iterable[str], array_of: Callable[[str], np.ndarray], notes: str) -> str:
+    digest = hashlib.sha256(notes.encode())
+    for name in sorted(names):
+        array = array_of(name)
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]) -> None:
-    """Writes arrays and JSON notes as one file, atomically."""
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    """Writes arrays, JSON notes and a checksum of both as one file, atomically."""
+    contiguous, text = {name: np.asarray(array, order="C") for name, array in arrays.items()}, json.dumps(notes)
     with files.staged(path) as scratch:
-        safetensors.numpy.save_file(contiguous, scratch, {"notes": json.dumps(notes)})
+        checksum = _checksum(contiguous, contiguous.__getitem__, text)
+        safetensors.numpy.save_file(contiguous, scratch, {"notes": text, "sha256": checksum})
         scratch.chmod(scratch.parent.stat().st_mode & 0o666)
 
 
 @contextlib.contextmanager
-def open_arrays(path: Path) -> Iterator[Any]:
-    """Opens a safetensors file; arrays are read on request."""
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safetensors.safe_open(path, "np") as file:
             yield file
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged or not a safetensors file ({error})") from error
+
+
+@contextlib.contextmanager
+def open_arrays(path: Path) -> Iterator[Any]:
+    """Opens a safetensors file once its checksum holds; those of format 1 have none. Arrays are read on request."""
+    with _opened(path) as file:
+        stored = file.metadata() or {}
+        if "sha256" in stored and stored["sha256"] != _checksum(file.keys(), file.get_tensor, stored.get("notes", "")):
+            raise InputError(f"{path} is damaged: its checksum does not match; restore it from a copy")
+        yield file
 
 
 def load_notes(path: Path) -> dict[str, Any]:
     """The notes that `save_arrays` stored."""
-    with open_arrays(path) as file:
+    with _opened(path) as file:
         return json.loads((file.metadata() or {}).get("notes", "{}"))
 
 

@@ -1,7 +1,9 @@
 """A run's `run.json`: the model, and how and on what it was trained."""
 
 import dataclasses
+import functools
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,8 @@ from data_prep import files
 from data_prep.errors import InputError
 from recon_tf.runs.checkpoint import RECORD
 
-FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +36,7 @@ class RunRecord:
         mask: None for a model that serves every mask.
         settings, slicing: The fields of `Settings` and `Slicing`.
         seen_scans: The digests of the scans that trained or validated these weights.
+        seen_people: What their people are known by: BIDS labels, pseudonyms, other scans. Format 1 had none.
         versions: Of the libraries.
     """
 
@@ -46,7 +50,24 @@ class RunRecord:
     slicing: dict[str, Any] = dataclasses.field(default_factory=dict)
     data_fingerprint: str = ""
     seen_scans: list[str] = dataclasses.field(default_factory=list)
+    seen_people: list[str] = dataclasses.field(default_factory=list)
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def seen(self) -> frozenset[str]:
+        """The scans and the people on which these weights must not be scored."""
+        if self.seen_scans and not self.seen_people:
+            log.warning(
+                "This %s run is of format 1, and knows its scans but not their people's other visits. "
+                "Repeat its train command once to add them.",
+                self.model,
+            )
+        return frozenset((*self.seen_scans, *self.seen_people))
+
+    def after(self, earlier: "RunRecord") -> "RunRecord":
+        """This record, for weights that also hold what `earlier`'s learned."""
+        scans, people = {*self.seen_scans, *earlier.seen_scans}, {*self.seen_people, *earlier.seen_people}
+        return dataclasses.replace(self, seen_scans=sorted(scans), seen_people=sorted(people))
 
     def write(self, folder: Path) -> None:
         """Stores the record in a run folder."""
@@ -56,8 +77,10 @@ class RunRecord:
 def read_record(folder: Path) -> RunRecord:
     """The record of a run folder. Every record is read here; keys that a user has added are ignored."""
     try:
-        stored = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-        if (version := stored["format_version"]) <= FORMAT_VERSION:
+        stored = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
+        if (version := stored["format_version"]) == 1:
+            stored |= {"format_version": FORMAT_VERSION, "seen_people": []}
+        if version <= FORMAT_VERSION:
             known = {field.name: stored[field.name] for field in dataclasses.fields(RunRecord)}
             known["mask"] = stored["mask"] and MaskRecord(**stored["mask"])
             return RunRecord(**known)

@@ -7,8 +7,7 @@ import tensorflow as tf
 from data_prep import files
 from recon_tf.evaluation import figures, tables
 from recon_tf.runs.checkpoint import HISTORY
-
-PLOT, EVENTS = "convergence.png", "tensorboard"
+from recon_tf.training.run_folder import EVENTS, PLOT
 
 
 class History:
@@ -18,11 +17,14 @@ class History:
         self._folder, self._model = folder, model
         self._events = tf.summary.create_file_writer(str(folder / EVENTS))
 
-    def add(self, rows: list[dict[str, float]]) -> None:
-        """Records the last of `rows`."""
-        files.write_text(self._folder / HISTORY, tables.as_csv(rows))
-        with self._events.as_default(step=int(rows[-1]["step"])):
-            for name, value in rows[-1].items():
+    def add(self, row: dict[str, float]) -> None:
+        """Records a new row as events."""
+        with self._events.as_default(step=int(row["step"])):
+            for name, value in row.items():
                 tf.summary.scalar(name, value)
         self._events.flush()
+
+    def write(self, rows: list[dict[str, float]]) -> None:
+        """Writes the table and the plot."""
+        files.write_text(self._folder / HISTORY, tables.as_csv(rows))
         files.write_bytes(self._folder / PLOT, figures.convergence({self._model: rows}))

@@ -7,7 +7,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from data_prep import command
+import numpy as np
+
+from data_prep import command, files, people
 from data_prep.dataset import Dataset, open_dataset
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
@@ -24,62 +26,91 @@ from recon_tf.training.settings import Settings
 
 log = logging.getLogger(__name__)
 FLAGS = (Settings, MaskSource, Slicing, ReadOptions)
-SAVED_MODEL = "saved_model"
+_LEAST_GAIN_DB = 0.01
 _FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
 
 
-def _run(settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], folder: Path, record: RunRecord) -> None:
+def _run(settings: Settings, masks: MaskSource, dataset: Dataset, folder: Path, record: RunRecord) -> None:
     from recon_tf.training import cluster, loop, stepper
 
-    team = cluster.join(settings.strategy)
+    team, splits = cluster.join(settings.strategy), registry.get_recipe(settings.model).splits(dataset)
     stepper.check_fit(settings, team)
-    run_folder.check_usable(folder, record)
     with team.watched():
         learner = stepper.make_learner(record, settings, splits["train"], masks, team)
-        if settings.init_from and not (folder / checkpoint.STATE).exists():
-            weights = checkpoint.find_model(settings.init_from) / checkpoint.BEST
-            checkpoint.restore(checkpoint.named_weights(learner.network), weights)
-        with run_folder.claimed(folder, record, masks) if team.chief else contextlib.nullcontext():
+        weights = checkpoint.named_weights(learner.network)
+        if start := None if (folder / checkpoint.STATE).exists() else settings.init_from:
+            checkpoint.restore(weights, checkpoint.find_model(start) / checkpoint.BEST)
+        with run_folder.claimed(folder, record, settings, masks, dataset) if team.chief else contextlib.nullcontext():
+            if team.chief and start:
+                checkpoint.save_arrays(folder / checkpoint.START, checkpoint.values(weights), {})
+            if team.chief:
+                people.write_key(folder, dataset.entries)
             sampled = f"{masks} ({record.mask.achieved_rate}% sampled)" if record.mask else "masks of every kind"
             log.info("Training %s with %s, in %s", settings.model, sampled, folder)
             log.info("Split by person: %s.", "; ".join(f"{name} {split}" for name, split in splits.items()))
             if team.replicas > 1:
                 log.info("%d replicas; this is worker %d of %d.", team.replicas, team.worker + 1, team.workers)
-            loop.Trainer(learner, splits["val"], folder, record, team).run()
+            with files.writing(folder):
+                loop.Trainer(learner, splits["val"], folder, record, team).run()
 
 
-def _finish(folder: Path, name: str, masks: MaskSource, test: SliceSet) -> None:
+def _finish(folder: Path, scratch: Path, masks: MaskSource, test: SliceSet) -> list[str]:
+    """Writes the report and the export into `scratch`. Returns what the user must not miss."""
     from recon_tf.deployment.formats import export_model
     from recon_tf.evaluation import report, scoring
-    from recon_tf.training import history
 
     log.info("Scoring the test split, then exporting.")
     model = load_trained(folder)
-    test = scoring.unseen(test, {name: model.record.seen_scans})
-    results = scoring.score({ZERO_FILLED: load(ZERO_FILLED), name: model}, test, masks)
-    report.write(results, folder)
+    name, models = model.record.model, {ZERO_FILLED: load(ZERO_FILLED)}
+    if (folder / checkpoint.START).exists():
+        models[f"{name}_before_fine_tuning"] = before = load_trained(folder, checkpoint.START)
+        before.folder = None  # the history is not its own
+    results = scoring.score(models | {name: model}, scoring.unseen(test, {name: model.record.seen}), masks)
+    gain, verdicts = np.mean(results.values(name, "psnr")) - np.mean(results.values(ZERO_FILLED, "psnr")), []
+    if not checkpoint.load_notes(folder / checkpoint.BEST)["step"]:
+        verdicts.append("Fine-tuning did not lower the validation error, so the starting weights are kept.")
+    if gain < _LEAST_GAIN_DB:
+        verdicts.append(
+            f"This model is no better than zero-filling ({gain:+.2f} dB on the test split). "
+            "Train it for longer, or on more data, before you use it."
+        )
+    results.about["verdicts"] = verdicts
+    report.write(results, scratch)
     log.info("Test split: %s", report.overview(results))
-    export_model(model, folder / SAVED_MODEL)
+    export_model(model, scratch / run_folder.SAVED_MODEL)
+    return verdicts
+
+
+def _list_files(folder: Path) -> None:
+    from recon_tf.evaluation import report
+
     for label, item in (
         ("Report", report.REPORT),
         ("Scores", report.SUMMARY),
         ("Picture", report.PICTURE),
-        ("Convergence", history.PLOT),
+        ("Convergence", run_folder.PLOT),
         ("Best weights", checkpoint.BEST),
-        ("SavedModel", SAVED_MODEL),
+        ("SavedModel", run_folder.SAVED_MODEL),
     ):
         log.info("%-13s %s", label + ":", folder / item)
+
+
+def _settings(flags: dict[str, Any]) -> Settings:
+    """The flags over the model's defaults."""
+    recipe = registry.get_recipe(flags["model"])
+    defaults = {**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick)}
+    if flags.get("init_from"):
+        defaults["learning_rate"] *= _FINE_TUNING_RATE
+    if flags.get("max_minutes") and (defaults | flags)["schedule"] == "decay":
+        defaults["epochs"] = None
+    return Settings(**defaults | flags)
 
 
 def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     """Trains, or resumes, the model that `flags` (fields of `Settings`) describe. Returns the run folder."""
     from recon_tf.evaluation import scoring
 
-    recipe = registry.get_recipe(flags["model"])
-    defaults = {**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick)}
-    if flags.get("init_from"):
-        defaults["learning_rate"] *= _FINE_TUNING_RATE
-    settings = Settings(**defaults | flags)
+    recipe, settings = registry.get_recipe(flags["model"]), _settings(flags)
     if not masks and recipe.method.magnitude_only:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
     splits, record = recipe.splits(dataset), run_folder.make_record(settings, masks, dataset, recipe)
@@ -89,11 +120,14 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     if settings.data_dir is None:
         log.info("No --data_dir: using the embedded three-person sample and a short schedule, not the paper's.")
     folder = settings.run_dir or run_folder.default_folder(settings, masks)
-    if settings.init_from:  # whoever the first weights learned from can never be a test person of this run either
-        start = folder if (folder / checkpoint.STATE).exists() else checkpoint.find_model(settings.init_from)
-        record = dataclasses.replace(record, seen_scans=sorted({*record.seen_scans, *read_record(start).seen_scans}))
-        scoring.unseen(splits["test"], {settings.init_from: record.seen_scans}, quiet=True)  # refuses early
-    _run(settings, masks, splits, folder, record)
+    run_folder.check_usable(folder, record)
+    if (folder / checkpoint.STATE).exists():
+        stored = read_record(folder)
+        record = dataclasses.replace(record.after(stored), network=stored.network)
+    elif settings.init_from:  # whoever the first weights learned from can never be a test person of this run either
+        record = record.after(read_record(checkpoint.find_model(settings.init_from)))
+    scoring.unseen(splits["test"], {settings.init_from or settings.model: record.seen}, quiet=True)  # refuses early
+    _run(settings, masks, dataset, folder, record)
     return folder
 
 
@@ -110,7 +144,11 @@ def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None,
     folder = fit(flags, masks, dataset)
     if is_chief(flags):
         test = registry.get_recipe(flags["model"]).splits(dataset)["test"]
-        _finish(folder, flags["model"], masks or USUAL_MASK, test)
+        with run_folder.results(folder, _settings(flags), masks) as scratch:
+            verdicts = _finish(folder, scratch, masks or USUAL_MASK, test)
+        _list_files(folder)
+        for verdict in verdicts:
+            log.warning(verdict)
     return folder
 
 

@@ -79,12 +79,15 @@ class Trainer:
         if (folder / checkpoint.STATE).exists():
             self.position = Position(**checkpoint.restore(learner.variables(), folder / checkpoint.STATE))
             log.info("Resuming %s at step %d.", folder, self.position.step)
+        if self.position.history and not (folder / checkpoint.BEST).exists():
+            lost = self.position.best["step"]
+            log.warning("%s (step %d) is missing; the latest weights take its place.", folder / checkpoint.BEST, lost)
         step, squares = cluster.total(self.position.step, self.position.step**2)
         if step**2 != squares * cluster.workers:
             raise InputError(f"the workers see different states in {folder}; it must be on a shared file system")
 
     def _schedule_share(self) -> float:
-        by_steps = self.position.step / (self.settings.epochs * self.learner.steps_per_epoch)
+        by_steps = self.position.step / ((self.settings.epochs or math.inf) * self.learner.steps_per_epoch)
         return max(by_steps, self.position.seconds / 60 / (self.settings.max_minutes or math.inf))
 
     def _share_done(self) -> float:
@@ -130,7 +133,7 @@ class Trainer:
         return (nmse / count, psnr / count) if scored == count else None
 
     def _record(self, nmse: float, psnr: float) -> None:
-        """Extends the history, and keeps the weights if they are the best so far."""
+        """Extends the history."""
         self._stop_if_not_finite({"the validation NMSE": nmse})
         step = self.position.step
         row = {"step": step, "epoch": step / self.learner.steps_per_epoch, "minutes": self.position.seconds / 60}
@@ -138,18 +141,23 @@ class Trainer:
         row |= {name: float(np.mean(values)) for name, values in self._losses.items()}
         self._losses.clear()
         self.position.history.append(row)
-        if not self._history:
+        if self._history:
+            self._history.add(row)
+            log.info("Epoch %.3g, step %d: validation NMSE %.5f, PSNR %.2f dB", row["epoch"], step, nmse, psnr)
+
+    def _publish(self) -> None:
+        """Keeps weights that have just scored best, and writes the history. Neither is ever ahead of the state."""
+        rows, best = self.position.history, self.folder / checkpoint.BEST
+        if not self._history or not rows or rows[-1]["step"] != self.position.step:
             return
-        best = self.folder / checkpoint.BEST
-        if not best.exists() or nmse < checkpoint.load_notes(best)["val_nmse"]:
-            checkpoint.save_arrays(best, checkpoint.values(checkpoint.named_weights(self.learner.network)), row)
-        self._history.add(self.position.history)
-        log.info("Epoch %.3g, step %d: validation NMSE %.5f, PSNR %.2f dB", row["epoch"], step, nmse, psnr)
+        if not best.exists() or rows[-1]["val_nmse"] < checkpoint.load_notes(best)["val_nmse"]:
+            checkpoint.save_arrays(best, checkpoint.values(checkpoint.named_weights(self.learner.network)), rows[-1])
+        self._history.write(rows)
 
     def _validation_due(self) -> bool:
         step, history = self.position.step, self.position.history
         at_boundary = step % self.learner.steps_per_epoch == 0 or self._share_done() >= 1
-        return at_boundary and step > (history[-1]["step"] if history else 0)
+        return at_boundary and (step > history[-1]["step"] if history else step > 0 or bool(self.settings.init_from))
 
     def _step(self, upcoming: Iterator[dict[str, float]]) -> None:
         self.learner.scale_rates(self._rate_factor())
@@ -167,6 +175,7 @@ class Trainer:
             contextlib.closing(steps(self.learner, cluster, position.step)) as upcoming,
             contextlib.closing(Progress("Training", 1, self._share_done())) as progress,
         ):
+            self._publish()
             saved, clock = position.seconds, time.monotonic()
             while True:
                 now = time.monotonic()
@@ -180,10 +189,13 @@ class Trainer:
                         signals = 1
                 if due or signals or position.seconds - saved > _SAVE_EVERY_SECONDS:
                     self._save()
+                    self._publish()
                     saved = position.seconds
+                if not position.step:
+                    clock = time.monotonic()  # scoring the starting weights is no part of the training time
                 if signals:
                     log.info("Stopped and saved at step %d. The same command resumes.", position.step)
                     raise SystemExit(128 + (received[0] if received else signal.SIGTERM))
-                if self._share_done() >= 1 or self._out_of_patience():
+                if position.step and (self._share_done() >= 1 or self._out_of_patience()):
                     return
                 self._step(upcoming)

@@ -11,7 +11,7 @@ STRATEGIES = ("auto", "mirrored", "multi_worker")
 # These may change when a run is resumed: they say when to stop, where things are, or how to use the hardware.
 CHANGEABLE = (
     *("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights"),
-    *("strategy", "micro_batches", "recompute", "xla"),
+    *("strategy", "micro_batches", "recompute", "xla", "overwrite"),
 )
 
 
@@ -24,12 +24,12 @@ class Settings:
         "Scans, or the output of prepare. Without it: the sample, on a short schedule.", None
     )
     run_dir: Path | None = option("Where the run is kept and resumed; by default checkpoints/<model and mask>.", None)
-    epochs: int = option("Length of the schedule, in passes over the training slices.", 0, least=1)
+    epochs: int | None = option("Length of the schedule, in passes over the training slices.", None, least=1)
     max_steps: int | None = option(
         "Stop at this step. The schedule is unchanged, so the run can go on later.", None, least=1
     )
     max_minutes: float | None = option(
-        "Training time over all restarts. The decay schedule fits itself to it.", None, least=0.01
+        "Training time over all restarts. A decay uses all of it, unless --epochs is given.", None, least=0.01
     )
     batch_size: int = option("Slices or strips per step, over all replicas.", 0, least=1)
     strip_rows: int = option("Train on strips of this many rows; 0 is whole slices.", 0, least=0)
@@ -49,6 +49,7 @@ class Settings:
     xla: bool | None = option("Compile the train step with XLA; by default only on a single GPU.", None)
     tiny: bool = option("Use a miniature network, to try a pipeline in seconds.", False)
     seed: int = option("Seed of the initial weights, the order of slices and the augmentation.", 0, least=0)
+    overwrite: bool = option("Replace files in the output folder that this command did not write.", False)
 
     def __post_init__(self) -> None:
         check_options(self)

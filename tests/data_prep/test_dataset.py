@@ -6,6 +6,7 @@ import pytest
 
 from data_prep import InputError
 from data_prep.dataset import SAMPLE, open_dataset
+from data_prep.people import pseudonym
 from data_prep.readers import read_scans
 from data_prep.slicing import Slicing, cut_slices
 from tests import helpers
@@ -131,5 +132,6 @@ def test_a_flipped_byte_in_a_compressed_volume_is_noticed(people, tmp_path):
 
 
 def test_the_sample_is_three_people_in_five_megabytes():
-    assert people_of(open_dataset(None)) == {"train": {"pycortex-s1"}, "val": {"colin27"}, "test": {"myconnectome"}}
+    names = {"train": "pycortex-s1", "val": "colin27", "test": "myconnectome"}
+    assert people_of(open_dataset(None)) == {split: {pseudonym(name)} for split, name in names.items()}
     assert sum(path.stat().st_size for path in SAMPLE.rglob("*.*")) < 5e6

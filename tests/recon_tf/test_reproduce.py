@@ -5,6 +5,7 @@ import pytest
 
 from data_prep import InputError
 from data_prep.dataset import open_dataset
+from data_prep.people import pseudonym
 from recon_tf.evaluation import published
 from recon_tf.runs.record import read_record
 from tests import helpers
@@ -70,9 +71,9 @@ def test_people_whom_the_first_weights_learned_from_are_not_scored(people, sara_
         helpers.write_volume(data / split / f"new{seed}.nii", helpers.head(seed))
     seen = read_record(sara_run).seen_scans
     known = next(e for e in open_dataset(people, ("test",)).splits["test"].entries if e.digest in seen)
-    shutil.copy(people / f"{known.name}.nii.gz", data / "test")
+    shutil.copy(known.origin, data / "test")
     flags = ["--paper=sara_gan", "--data_dir", data, "--output_dir", tmp_path, "--models=sara_gan", "--plane=axial"]
     flags += ["--masks=gauss1d_30", *helpers.TINY_FLAGS, "--max_steps=1", "--adversarial_weight=0"]
     assert helpers.call(COMMAND, *flags, "--init_from", sara_run).count("Left out of the test") == 1
     rows = csv.DictReader((tmp_path / "reports/gauss1d_30/slices.csv").read_text().splitlines())
-    assert {row["scan"] for row in rows} == {"new12"}
+    assert {row["person"] for row in rows} == {pseudonym("new12")}

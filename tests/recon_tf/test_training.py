@@ -8,14 +8,14 @@ import signal
 import subprocess
 import sys
 
-import filelock
 import numpy as np
 import pytest
 
 import recon_tf
-from data_prep import InputError, make_mask
+from data_prep import InputError, files, make_mask
 from data_prep.dataset import open_dataset
 from data_prep.mask_source import MaskSource
+from data_prep.people import pseudonym
 from recon_tf import registry
 from recon_tf.runs import checkpoint
 from recon_tf.training import job
@@ -96,9 +96,10 @@ def test_other_data_a_foreign_folder_and_a_second_process_are_refused(sara_run, 
     flags = helpers.TINY | {"model": "sara_gan", "data_dir": other, "run_dir": sara_run}
     with pytest.raises(InputError, match="fingerprint"):
         job.fit(flags, helpers.MASK, open_dataset(other, slicing={"size": 32}))
-    with pytest.raises(InputError, match="not a run folder"):
+    (other / "flags.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"flags\.txt already exists"):
         fit("sara_gan", other)
-    with filelock.FileLock(sara_run / ".lock"), pytest.raises(InputError, match="another process"):
+    with files.scratch(sara_run), pytest.raises(InputError, match="another process"):
         fit("sara_gan", sara_run)
 
 
@@ -114,7 +115,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_weights(sara_run,
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, fit, tmp_path, precision):
     flags = {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0.0}
-    (row,) = history(fit("sara_gan", tmp_path, max_steps=1, **flags))
+    _, row = history(fit("sara_gan", tmp_path, max_steps=1, **flags))
     assert all(0 < float(row[name]) < np.inf for name in ("pixel", "frequency", "perceptual", "adversarial"))
     assert float(row["val_nmse"]) == pytest.approx(
         checkpoint.load_notes(sara_run / checkpoint.BEST)["val_nmse"], rel=0.01
@@ -126,7 +127,7 @@ def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, fit
 
 
 def test_a_fine_tuned_run_is_never_tested_on_the_people_of_its_first_weights(sara_run, dataset, tmp_path):
-    known = int(dataset.splits["train"].entries[0].person.removeprefix("person"))
+    known = int(dataset.splits["train"].entries[0].origin.removesuffix(".nii.gz")[-1])
     for split, seed in (("train", 7), ("val", 8), ("test", known)):
         helpers.write_volume(tmp_path / f"data/{split}/head{seed}.nii.gz", helpers.head(seed))
     flags = helpers.TINY | {"model": "sara_gan", "data_dir": tmp_path / "data", "run_dir": tmp_path / "run"}
@@ -139,7 +140,7 @@ def test_a_fine_tuned_run_is_never_tested_on_the_people_of_its_first_weights(sar
     train()
     shutil.rmtree(tmp_path / "first")
     rows = csv.DictReader((train() / "slices.csv").read_text().splitlines())
-    assert {row["person"] for row in rows} == {"head9"}
+    assert {row["person"] for row in rows} == {pseudonym("head9")}
 
 
 def test_epochs_differ_cover_every_slice_and_repeat_between_runs(dataset):
@@ -193,7 +194,7 @@ def test_a_bad_rate_mask_or_vgg_gives_one_line(people, tmp_path):
     ("name", "content", "cause"),
     [
         ("run.json", b"{", "damaged"),
-        ("run.json", {"format_version": 2}, "newer release"),
+        ("run.json", {"format_version": 3}, "newer release"),
         ("run.json", {"model": "os.system"}, "unknown model"),
         ("run.json", {"network": {"width": 2, "blocks": 1}}, "different network"),
         ("best.safetensors", b"\x80\x04pickle", "not a safetensors file"),
