@@ -1,6 +1,6 @@
 import pytest
 
-from data_prep import InputError, command, files
+from data_prep import InputError, command, files, flagfiles
 from data_prep.mask_source import MaskSource
 from recon_tf.evaluate import Options
 from tests import helpers
@@ -51,3 +51,37 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_flagfile_that_is_not_text_gives_one_line(tmp_path):
     (tmp_path / "flags.txt").write_bytes(b"--input=\xff\xfe\x81")
     assert "--flagfile is not text" in helpers.one_line_error("data_prep.prepare", "--flagfile", tmp_path / "flags.txt")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "--data_dir=Zoë's scans\n--rate=30\n--lesions".encode("utf-8-sig"),
+        "--data_dir=Zoë's scans\r\n--rate=30\r\n--lesions\r\n".encode("utf-16"),
+        "  --data_dir Zoë's scans \\\n  --rate\t30 \\\n  --lesions".encode(),
+        '--data_dir = "Zoë\'s scans"  # mine\n--rate=30 #%\n--lesions # too'.encode(),
+        "--lesions --data_dir=“Zoë's scans” --rate 30".encode(),
+        "--data_dir\nZoë's scans\r--rate=10\r--rate=30\n--lesions=true\n".encode() + b"# caf\xe9",
+    ],
+)
+def test_flagfiles_work_as_people_save_them(tmp_path, content):
+    (tmp_path / "flags").write_bytes(content)
+    assert parse(f"--flagfile={tmp_path}/flags") == parse("--data_dir=Zoë's scans", "--rate=30", "--lesions")
+
+
+@pytest.mark.parametrize("value", ["a #1", '"a"', " a ", "a --b", "C:\\scans\\", "a \\", "a=b", "#1", "it's"])
+def test_a_written_flagfile_gives_its_values_back(tmp_path, value):
+    (tmp_path / "flags").write_text(flagfiles.format_flags({"data_dir": value}))
+    assert str(parse(f"--flagfile={tmp_path}/flags")[0]["data_dir"]) == value
+
+
+def test_the_command_line_overrides_a_flagfile_but_not_itself(tmp_path):
+    (tmp_path / "flags").write_text("--max_slices=1\n--lesions")
+    options, _ = parse("--max_slices=2", f"--flagfile={tmp_path}/flags", "--nolesions", "--output_dir=out/")
+    assert (options["max_slices"], options["lesions"]) == (2, False)
+    for flags in (["--max_slices=2", "--max_slices", "3"], ["--lesions", "--nolesions"], ["--output_dir=other"]):
+        with pytest.raises(InputError, match="is given twice"):
+            parse(*flags)
+    (tmp_path / "flags").write_text(f"--flagfile {tmp_path}/flags")
+    with pytest.raises(InputError, match="includes itself"):
+        parse(f"--flagfile={tmp_path}/flags")
