@@ -9,6 +9,7 @@ import io
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def pseudonym(name: str) -> str:
     """The same for one name on every machine, so that a model knows its people anywhere. A BIDS label is its own."""
     if name == _label(Path(name)):
         return name
-    return "person-" + hashlib.pbkdf2_hmac("sha256", os.fsencode(name), b"sara-vigu", _ROUNDS).hex()[:12]
+    spelling = unicodedata.normalize("NFC", name).encode(errors="surrogateescape")
+    return "person-" + hashlib.pbkdf2_hmac("sha256", spelling, b"sara-vigu", _ROUNDS).hex()[:12]
 
 
 @dataclasses.dataclass(frozen=True)

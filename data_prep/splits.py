@@ -1,6 +1,7 @@
 """Who is in which split. A person is never in two."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,7 +30,7 @@ def split_folders(folder: Path) -> dict[str, Path]:
 
 def assign_people(people: Iterable[str], val_percent: float, test_percent: float) -> dict[str, str]:
     """Each person's split, in an order fixed by their names alone. Every split gets someone."""
-    order = sorted(set(people), key=lambda person: hashlib.sha256(person.encode()).digest())
+    order = sorted(set(people), key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
     val, test = (max(1, round(percent / 100 * len(order))) for percent in (val_percent, test_percent))
     if val + test >= len(order):
         raise InputError(
