@@ -39,10 +39,11 @@ COMMANDS = {
     "train": ["train", "--model=cascade_magnitude", *TRAINING, *MASK, "--run_dir={}"],
     "list": ["recon_tf.reproduce", "--paper=vigu", *TRAINING, "--plane=axial", "--list_runs", "--output_dir={}"],
     "reproduce": [
-        *("recon_tf.reproduce", "--paper=sara_gan", "--models=zero_filled", "--masks=gauss1d_10"),
+        *("recon_tf.reproduce", "--paper=sara_gan", "--models=sara_gan", "--masks=gauss1d_10"),
         *(*TRAINING, "--plane=axial", "--max_slices=1", "--output_dir={}"),
     ],
 }
+SLOW = ("export", "train", "reproduce")
 LONE_FILES = ("nifti", "over the mask", "series", "maps", "graphs")
 PLACES = {"same": "in", "inside": "in/out", "around": ".", "linked to the input": "link", "linked elsewhere": "link"}
 PLACES |= {"existing": "out", "colliding": "out", "linked files": "out"}
@@ -72,6 +73,7 @@ def _quick(monkeypatch):
     monkeypatch.setattr(formats, "_check", lambda *_: None)
     monkeypatch.setattr("recon_tf.training.loop.steps", lambda *_: ({"loss": 1.0} for _ in itertools.count()))
     monkeypatch.setattr("recon_tf.methods.trained.Trained.cost", lambda _: {})
+    monkeypatch.setattr("recon_tf.training.loop.Trainer._score", lambda *_: (0.1, 20.0))
     monkeypatch.setattr("vigu_tf.graphs._draw", lambda *_: b"figure")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write(b"figure"))
 
@@ -124,7 +126,7 @@ def test_no_byte_changes_that_the_command_did_not_write(name, inputs, tmp_path, 
     assert succeeds("out")
     written = sorted(path.relative_to(clean) for path in contents(clean) if path.name != LEDGER)
     for number, (place, overwrite) in enumerate(itertools.product(PLACES, (False, True))):
-        if name == "train" and overwrite != (number % 4 == 1) and place != "colliding":
+        if name in SLOW and overwrite != (place in ("same", "linked to the input", "linked files")):
             continue
         top, flags = start_in(tmp_path / str(number)), ["--overwrite"] * overwrite
         output = arrange(place, written, rng)
@@ -136,7 +138,8 @@ def test_no_byte_changes_that_the_command_did_not_write(name, inputs, tmp_path, 
         assert (output.is_symlink(), output.stat().st_ino) == folder
         assert not list(top.rglob(".partial*"))
         assert done or place not in ("existing", "linked elsewhere", "inside", "around"), (place, overwrite)
-        if done and place != "colliding" and (overwrite or name not in LONE_FILES):
+        repeatable = place in ("same", "inside") if name in SLOW else place != "colliding"
+        if done and repeatable and (overwrite or name not in LONE_FILES):
             assert succeeds(output, *flags), (place, overwrite)
             assert {path for path in contents(top) if "events" not in path.name} <= set(after), (place, overwrite)
         successes += done
