@@ -5,10 +5,12 @@ import pywt
 
 from data_prep.measurement import Measurement
 from recon_tf.methods.sense import MapMethod
+from recon_tf.physics.coils import noise_power
 from recon_tf.physics.solvers import Operator, fista
 
 _WAVELET = {"wavelet": "db2", "mode": "periodization"}
 _LEVELS = 4
+_NOISE_SHARE = 0.25  # of the noise's s.d.: the least threshold with several coils
 
 
 def _shrink(image: np.ndarray, threshold: float, shift: np.ndarray) -> np.ndarray:
@@ -31,6 +33,8 @@ class L1Wavelet(MapMethod):
 
     def _images(self, measurement: Measurement, normal: Operator, adjoint: np.ndarray) -> np.ndarray:
         threshold = self.weight * max(float(np.percentile(np.abs(adjoint[:, 0]), 99)), 1e-6)
+        if len(measurement.kspace) > 1:  # unfolding amplifies noise
+            threshold = max(threshold, _NOISE_SHARE * noise_power(measurement.kspace, measurement.mask) ** 0.5)
         rng = np.random.default_rng(0)
 
         def proximal(image: np.ndarray) -> np.ndarray:
