@@ -11,7 +11,7 @@ CACHE = Path(tempfile.gettempdir(), "sara-vigu-bart")
 
 
 def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
-    """Runs `bart <command> inputs... output`; every array is `(coil, row, column)`."""
+    """Runs `bart <command> inputs... output`; arrays are `(coil, row, column)`, and an input may have sets first."""
     key = hashlib.sha256(b"".join([command.encode(), *(np.complex64(array).tobytes() for array in inputs)])).hexdigest()
     stored = CACHE / f"{key}.npy"
     if cache and stored.exists():
@@ -19,8 +19,9 @@ def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         names = [f"{folder}/{number}" for number in range(len(inputs) + 1)]
         for name, array in zip(names, inputs, strict=False):
-            Path(name + ".hdr").write_text(f"# Dimensions\n{array.shape[1]} {array.shape[2]} 1 {array.shape[0]}\n")
-            np.complex64(array).transpose(0, 2, 1).tofile(name + ".cfl")
+            sizes = (*array.shape[-2:], 1, *array.shape[-3::-1])
+            Path(name + ".hdr").write_text("# Dimensions\n" + " ".join(map(str, sizes)) + "\n")
+            np.complex64(array).swapaxes(-1, -2).tofile(name + ".cfl")
         subprocess.run(["bart", *command.split(), *names], check=True, capture_output=True)
         rows, columns = map(int, Path(names[-1] + ".hdr").read_text().splitlines()[1].split()[:2])
         result = np.fromfile(names[-1] + ".cfl", np.complex64).reshape(-1, columns, rows).transpose(0, 2, 1)
@@ -30,10 +31,11 @@ def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
     return result
 
 
-def pics(kspace: np.ndarray, setting: str, cache: bool = True) -> np.ndarray:
+def pics(kspace: np.ndarray, setting: str, cache: bool = True, sets: int = 1) -> np.ndarray:
     """Coil images from masked k-space: `ecalib` if there are several coils, then 100 iterations of `pics`."""
-    maps = run("ecalib -m1", kspace) if len(kspace) > 1 else np.ones(kspace.shape)
-    return maps * run(f"pics -S -i 100 {setting}", kspace, maps, cache=cache)
+    maps = run(f"ecalib -m{sets}", kspace) if len(kspace) > 1 else np.ones(kspace.shape)
+    maps = maps.reshape(sets, *kspace.shape)
+    return (maps * run(f"pics -S -i 100 {setting}", kspace, maps, cache=cache)[:, None]).sum(0)
 
 
 def coil_maps(size: int) -> np.ndarray:

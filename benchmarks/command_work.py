@@ -13,7 +13,6 @@ import numpy as np
 from benchmarks.model_work import Work
 from data_prep import make_mask
 from data_prep.dataset import SAMPLE, open_dataset
-from data_prep.fourier import center_fit, fftc
 from recon_tf.cascade import simulator
 from recon_tf.deployment.formats import FORMATS
 
@@ -38,11 +37,8 @@ def process(line: str, folder: Path) -> Work:
 def reconstruct(slices: int, coils: int, shape: tuple[int, int], folder: Path) -> Work:
     """A fastMRI file at 4x, to NIfTI. Slices larger than 320x320 are cropped to that, as fastMRI's targets are."""
     sample, rng = open_dataset(None, ("val",)).splits["val"], np.random.default_rng(0)
-    images = (simulator.coil_images(center_fit(sample[n], shape), (slice(None),) * 2, coils, rng) for n in range(6))
-    kspace = [
-        (fftc(image) + 0.1 * simulator.receiver_noise(image.shape, rng)) * make_mask("equispaced", 25, shape)
-        for image in images
-    ]
+    scans = (simulator.simulate(sample[n], shape, coils, rng) for n in range(6))
+    kspace = [(signal + 0.1 * noise) * make_mask("equispaced", 25, shape) for signal, noise in scans]
     with h5py.File(folder / "scan.h5", "w") as file:
         stored = file.create_dataset("kspace", (slices, coils, *shape), np.complex64)
         file.create_dataset("reconstruction_rss", (slices, *np.minimum(shape, 320)), np.float32)

@@ -72,14 +72,20 @@ def _bart(setting: str) -> Callable[[Case], np.ndarray]:
     return lambda case: rss(bart.pics(case.kspace * case.mask, setting))
 
 
-def _ours(model: recon_tf.Reconstructor) -> Callable[[Case], np.ndarray]:
-    return lambda case: model.reconstruct(case.kspace[None], case.mask)[0]
+def _ours(model: recon_tf.Reconstructor, denoise: bool = False) -> Callable[[Case], np.ndarray]:
+    return lambda case: model.reconstruct(case.kspace[None], case.mask, denoise)[0]
 
 
-def _compare(model: recon_tf.Reconstructor, tuning: Sequence[Case], scored: Sequence[Case], prefix: str = "") -> Row:
+def _compare(
+    model: recon_tf.Reconstructor,
+    tuning: Sequence[Case],
+    scored: Sequence[Case],
+    prefix: str = "",
+    denoise: bool = False,
+) -> Row:
     setting = max((prefix + setting for setting in SETTINGS), key=lambda setting: _psnr(_bart(setting), tuning))
     floor, theirs, ours = (
-        _psnr(solve, scored) for solve in (_ours(recon_tf.load("zero_filled")), _bart(setting), _ours(model))
+        _psnr(solve, scored) for solve in (_ours(recon_tf.load("zero_filled")), _bart(setting), _ours(model, denoise))
     )
     scores = {"zero-filled": floor, "BART": theirs, "cascade": ours, "lead": ours - theirs}
     return {name: f"{value:.2f}" for name, value in scores.items()} | {"BART's setting": setting}
@@ -134,7 +140,7 @@ def one_coil(options: Options) -> Iterator[Row]:
 
 
 def eight_coils(options: Options) -> Iterator[Row]:
-    """BART's coil maps, every fourth line plus 24 central ones, scored against the noise-free image."""
+    """BART's coil maps, every fourth line plus 24 central ones, denoised and scored against the noise-free image."""
     mask, maps = center_fit(np.ones((256, 24), bool), (256, 256)) | (np.arange(256) % 4 == 0), bart.coil_maps(256)
     cases = (
         [
@@ -143,7 +149,7 @@ def eight_coils(options: Options) -> Iterator[Row]:
         ]
         for part in (("val", options.tuning_slices), (options.split, options.slices))
     )
-    row = _compare(recon_tf.load(options.cascade), *cases)
+    row = _compare(recon_tf.load(options.cascade), *cases, denoise=True)
     yield {"test": f"brain/{options.split}, 8 coils, 4x", "k-space": "simulated"} | row
 
 

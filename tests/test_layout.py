@@ -15,6 +15,7 @@ FORBIDDEN = {
 }
 BACKEND_FREE = """recon_tf/physics/fft.py recon_tf/physics/operators.py recon_tf/physics/coil_maps.py
     recon_tf/nn/layers.py recon_tf/nn/discriminator.py recon_tf/nn/vgg.py
+    recon_tf/physics/autocalibration.py recon_tf/cascade/layers.py recon_tf/cascade/problem.py
     recon_tf/cascade/network.py sara_gan_tf/generator.py sara_gan_tf/attention.py sara_gan_tf/augment.py
     sara_gan_tf/losses.py vigu_tf/graph.py vigu_tf/blocks.py vigu_tf/unet.py vigu_tf/losses.py""".split()  # noqa: SIM905
 COMMANDS = """sara_gan_tf.train vigu_tf.train recon_tf.train data_prep.prepare recon_tf.reconstruct recon_tf.evaluate

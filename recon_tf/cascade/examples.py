@@ -1,118 +1,115 @@
-"""Training examples for the cascades: a patch of a slice, a random mask, and the k-space that they give."""
+"""Training examples for the cascades: a small scan or a part of a slice, a mask, and what should come of them."""
 
 import dataclasses
-import functools
 
 import numpy as np
 from numpy.random import Generator
 
 from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.mask_source import MaskSource
-from data_prep.masks import Shape, keeps_columns, make_mask
-from recon_tf.cascade import simulator
+from data_prep.masks import Shape, keeps_columns
+from recon_tf.cascade import anatomy, patterns, simulator
+from recon_tf.cascade.fields import choose
 from recon_tf.methods.base import as_pairs, zero_filled
+from recon_tf.physics.autocalibration import BOX
 from recon_tf.training.learner import pick_window
 
-_SCANNER = "scanner"
-_LINE_KINDS = {"gauss1d": 0.6, "random": 0.1, "equispaced": 0.08, _SCANNER: 0.22}
-_POINT_KINDS = {"gauss2d": 0.33, "radial": 0.24, "poisson": 0.13, "spiral": 0.1, _SCANNER: 0.2}
-_LINE_SHARE = 0.65
-_RATES = (9, 52)
-_POINT_PATTERNS = 4
-_COILS = {1: 0.4, 2: 0.04, 4: 0.11, 8: 0.45}
-
-_stored_mask = functools.lru_cache(2048)(make_mask)
-
-
-def _choose(chances: dict, rng: Generator) -> str | int:
-    return list(chances)[rng.choice(len(chances), p=list(chances.values()))]
+Example = dict[str, np.ndarray]
+_LINE_SHARE = 0.68
+_COILS = {1: 0.33, 2: 0.07, 3: 0.03, 4: 0.22, 6: 0.07, 8: 0.17, 12: 0.06, 16: 0.05}
+_WIDTHS = {0.25: 0.08, 0.375: 0.08, 0.5: 0.3, 0.625: 0.1, 0.75: 0.1, 1.0: 0.3, 1.25: 0.04}  # of the slices' size
+_REFERENCE_SCANS, _PHANTOMS = 0.06, 0.07
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """What the examples of one batch share. A `patch` of None is the whole slice."""
+    """What the examples of one batch share: whether whole columns are sampled, their shape, and their coils."""
 
     lines: bool
-    patch: Shape | None
+    shape: Shape
     coils: int
 
 
-def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: bool) -> Layout:
-    """With whole columns sampled, a strip of rows is a problem of its own.
+def _side(length: float) -> int:
+    return 8 * max(2, round(length / 8))
 
-    Other random masks get a square of about the strip's area, or the whole slice: always if coils need the whole
-    field of view, and otherwise half of the time, since a square seldom shows how much an empty background tells.
+
+def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: bool) -> Layout:
+    """With whole columns sampled, a strip of `rows` is a problem of its own.
+
+    Real-valued images under other masks are half of the time a square of about the strip's area, and otherwise whole,
+    since a square seldom shows how much an empty background tells. Simulated scans need room to calibrate, so they
+    have up to twice that area under lines, and four times under other masks.
     """
     lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < _LINE_SHARE
-    coils = 1 if real else int(_choose(_COILS, rng))
-    side = min(size, 8 * round(np.sqrt(rows * size) / 8 * 1.15))
-    whole = masks or coils > 1 or rng.random() < 0.5
-    return Layout(lines, (rows, size) if lines else None if whole else (side, side), coils)
-
-
-def _scanner_mask(shape: Shape, lines: bool, rate: float, rng: Generator) -> np.ndarray:
-    """As scanners sample: a calibration region, and around it regular lines or nearly uniform points."""
-    center = [max(1, round(size * share)) for size, share in zip(shape, rng.uniform(0.06, 0.14, 2), strict=True)]
+    coils = 1 if real else choose(_COILS, rng)
+    if masks or real:
+        side = size if masks or rng.random() < 0.5 else min(size, _side(np.sqrt(rows * size) * 1.15))
+        return Layout(lines, (rows if real else min(2 * rows, size), size) if lines else (side, side), coils)
+    width = _side(size * choose(_WIDTHS, rng))
     if lines:
-        gap = rng.choice((2, 3, 4, 5, 6, 8), p=(0.1, 0.2, 0.4, 0.1, 0.1, 0.1))
-        return center_fit(np.ones((shape[0], center[1]), bool), shape) | (
-            np.arange(shape[1]) % gap == rng.integers(gap)
-        )
-    radius = np.hypot(np.linspace(-1, 1, shape[0])[:, None], np.linspace(-1, 1, shape[1]))
-    density = (radius < rng.choice((1.05, 2))) / (1 + rng.uniform(0, 3) * radius) ** 2
-    return center_fit(np.ones(center, bool), shape) | (rng.random(shape) < density * rate / 100 / density.mean())
+        return Layout(lines, (min(width, _side(2 * rows * size / width)), width), coils)
+    side = min(width, _side(np.sqrt(4 * rows * size) - 4))
+    return Layout(lines, (side, side), coils)
 
 
-def random_mask(shape: Shape, lines: bool, rng: Generator) -> np.ndarray:
-    """A mask of any kind, at a rate from about 10 to 50%."""
-    kind, rate = str(_choose(_LINE_KINDS if lines else _POINT_KINDS, rng)), simulator.log_uniform(rng, *_RATES)
-    if kind == _SCANNER:
-        return _scanner_mask(shape, lines, rate, rng)
-    if lines:
-        return make_mask(kind, rate, shape, int(rng.integers(2**31)))
-    mask = _stored_mask(kind, 2 * round(rate / 2), shape, int(rng.integers(_POINT_PATTERNS)))
-    return mask.T if shape[0] == shape[1] and rng.random() < 0.5 else mask
-
-
-def _window(image: np.ndarray, patch: Shape, rng: Generator) -> simulator.Window:
+def _window(image: np.ndarray, shape: Shape, rng: Generator) -> tuple[slice, slice]:
     signal = image > 0.1 * image.max()
-    row = pick_window(signal.sum(1), patch[0], rng)
-    column = pick_window(signal[row : row + patch[0]].sum(0), patch[1], rng)
-    return slice(row, row + patch[0]), slice(column, column + patch[1])
+    row = pick_window(signal.sum(1), shape[0], rng)
+    column = pick_window(signal[row : row + shape[0]].sum(0), shape[1], rng)
+    return slice(row, row + shape[0]), slice(column, column + shape[1])
 
 
 def _mask(shape: Shape, full_shape: Shape, layout: Layout, masks: MaskSource, rng: Generator) -> np.ndarray:
-    return masks.for_shape(full_shape)[: shape[0]] if masks else random_mask(shape, layout.lines, rng)
+    if masks:
+        return masks.for_shape(full_shape)[: shape[0]]
+    return patterns.random_mask(shape, layout.lines, layout.coils, rng)
 
 
-def _example(kspace: np.ndarray, mask: np.ndarray, reference: np.ndarray) -> dict[str, np.ndarray]:
-    """The network's inputs, and the magnitude that it should produce."""
-    return {"kspace": as_pairs(kspace), "mask": mask[None], "reference": reference[..., None]}
+def _example(
+    kspace: np.ndarray, mask: np.ndarray, clean: np.ndarray, calibration: np.ndarray | None = None, unknown: float = 0.0
+) -> Example:
+    """All of the k-space that is wanted, its mask, the denoised magnitude, and the power that no method can predict."""
+    calibration = center_fit(kspace * mask if calibration is None else calibration, (BOX, BOX))
+    return {
+        "kspace": as_pairs(kspace),
+        "mask": mask[None],
+        "calibration": as_pairs(calibration),
+        "clean": clean[None],
+        "unknown": np.array(unknown),
+    }
 
 
-def from_image(
-    image: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator, real: bool, augment: bool
-) -> dict[str, np.ndarray]:
-    """Simulates k-space, with a peak of about 1 in the image: real-valued as in the papers, or as a scanner's."""
-    image = simulator.vary_image(image, rng, 0.4 if real else 0.8) if augment else image / max(image.max(), 1e-12)
-    window = _window(image, layout.patch or image.shape, rng)
-    mask = _mask(image[window].shape, image.shape, layout, masks, rng)
-    if real:
-        return _example(fftc(image[window])[None], mask, image[window])
-    kspace = fftc(simulator.coil_images(image, window, layout.coils, rng))
-    region = simulator.acquired_region(mask.shape, rng)
-    kspace += mask * region * simulator.receiver_noise(kspace.shape, rng)
-    # One coil's result keeps the noise of its measured samples, so its reference does too.
-    return _example(kspace, mask & region, zero_filled(kspace) if layout.coils == 1 else image[window])
+def from_real_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator, augment: bool) -> Example:
+    """Real-valued k-space as in the papers, with a peak of about 1 in the image."""
+    image = anatomy.vary_image(image, rng, 0.4) if augment else image / max(image.max(), 1e-12)
+    part = image[_window(image, layout.shape, rng)]
+    return _example(fftc(part)[None], _mask(part.shape, image.shape, layout, masks, rng), part)
 
 
-def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> dict[str, np.ndarray]:
+def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator, augment: bool) -> Example:
+    """A simulated scan. Only the measured samples have noise, since the others' cannot be predicted."""
+    tissue = not augment or rng.random() > _PHANTOMS
+    if augment:
+        image = anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape)
+    signal, noise = simulator.simulate(image, layout.shape, layout.coils, rng, layout.lines, tissue)
+    mask, calibration = _mask(layout.shape, image.shape, layout, masks, rng), None
+    if not masks and layout.lines and layout.coils > 1 and rng.random() < _REFERENCE_SCANS:
+        calibration = center_fit(signal + np.roll(noise, layout.shape[0] // 2, 1), (BOX, int(rng.integers(16, 33))))
+        gap = rng.integers(2, 5)
+        mask = np.broadcast_to(np.arange(layout.shape[1]) % gap == rng.integers(gap), layout.shape)
+    mask, region = (mask, np.ones_like(mask)) if masks else patterns.cut_short(mask, rng)
+    unknown = float(np.mean(np.abs(noise * (region & ~mask)) ** 2)) / 2
+    return _example(signal * region + noise * mask, mask, zero_filled(signal * region), calibration, unknown)
+
+
+def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> Example:
     """Undersamples measured `(coil, row, column)` k-space, whose padding stays unsampled."""
     images, full_shape = ifftc(kspace), kspace.shape[1:]
     strip = combined = rss(images)
     acquired = (kspace != 0).any(axis=(0, 1))
-    if layout.lines and layout.patch:
-        rows, _ = _window(combined, (layout.patch[0], full_shape[1]), rng)
+    if layout.lines:
+        rows, _ = _window(combined, (layout.shape[0], full_shape[1]), rng)
         kspace, strip = fftc(images[:, rows]), combined[rows]
-    mask, peak = _mask(kspace.shape[1:], full_shape, layout, masks, rng), max(combined.max(), 1e-12)
-    return _example(kspace / peak, mask & acquired, strip / peak)
+    layout, peak = dataclasses.replace(layout, coils=len(kspace)), max(combined.max(), 1e-12)
+    return _example(kspace / peak, _mask(strip.shape, full_shape, layout, masks, rng) & acquired, strip / peak)

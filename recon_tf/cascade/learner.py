@@ -1,6 +1,7 @@
 """How the cascades train."""
 
 import collections
+import math
 from typing import Any
 
 import keras
@@ -8,12 +9,13 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from data_prep.fourier import fftc
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.cascade import examples, simulator
 from recon_tf.evaluation.cases import Case, make_case
 from recon_tf.methods.base import zero_filled
+from recon_tf.physics.complex import Complex, Tensor, coil_sum, rss
+from recon_tf.physics.fft import ifft2c
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
 from recon_tf.training.settings import Settings
 
@@ -24,6 +26,11 @@ _VALIDATION_MASKS = (
     MaskSource("radial", 10),
 )
 _ERROR_FLOOR = 5e-6  # errors below about -53 dB of the peak stop mattering
+_COMPLEX_WEIGHT, _DENOISED_WEIGHT = 0.15, 0.25
+
+
+def _mean(planes: Tensor) -> Tensor:
+    return ops.mean(planes, axis=(1, 2, 3))
 
 
 class CascadeLearner(Learner):
@@ -34,7 +41,7 @@ class CascadeLearner(Learner):
     def __init__(self, network: keras.Model, settings: Settings, slices: SliceSet, masks: MaskSource) -> None:
         super().__init__(network, settings, slices, masks)
         optimizer = keras.optimizers.Muon(
-            settings.learning_rate, weight_decay=0.03, adam_weight_decay=None, exclude_layers=["/out/"], momentum=0.9
+            settings.learning_rate, weight_decay=0.03, adam_weight_decay=None, exclude_layers=["out/"], momentum=0.9
         )
         self.register(GENERATOR, network, optimizer)
         # A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned.
@@ -51,21 +58,19 @@ class CascadeLearner(Learner):
         return rng.choice(len(chances), count, p=chances / chances.sum())
 
     def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
-        """`kspace`, `(slice, coil, row, column, 2)`; a `mask`, `(slice, 1, row, column)`; and `reference` images.
-
-        A whole slice fills as many of the batch's places as it has strips, which its `share` of the loss reflects.
-        """
+        """A batch of `examples`. Each fills as many places as it has the area of strips, which its `share` reflects."""
         shared, real = np.random.default_rng([self.settings.seed, 2, step]), self.network.real
         layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, real)
         picked, drawn = self._pick(shared, self.settings.batch_size), []
-        span = 1 if layout.patch else self.slices.size // self.rows
+        from_image = examples.from_real_image if real else examples.from_image
+        span = max(1, round(math.prod(layout.shape) / (self.rows * self.slices.size)))
         places = collections.Counter(number - number % span for number in numbers)
         for number in places:
             one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
             if self.slices.measured(picked[number]):
                 drawn.append(examples.from_kspace(one, layout, self.masks, rng))
             else:
-                drawn.append(examples.from_image(one, layout, self.masks, rng, real, self.settings.augment))
+                drawn.append(from_image(one, layout, self.masks, rng, self.settings.augment))
         return stack(drawn) | {"share": np.array(list(places.values()), np.float32) / len(numbers)}
 
     def validation_case(self, slices: SliceSet, index: int) -> Case:
@@ -74,15 +79,27 @@ class CascadeLearner(Learner):
         case = make_case(slices, index, self.masks or _VALIDATION_MASKS[turn])
         if self.network.real or slices.index[index][0].measured:
             return case
-        rng, peak = np.random.default_rng(index), case.reference.max()
-        kspace = fftc(simulator.coil_images(case.reference / peak, (slice(None),) * 2, (1, 1, 8, 4)[turn], rng))
-        kspace += simulator.receiver_noise(kspace.shape, rng)
-        return Case(kspace, case.mask, zero_filled(kspace) if len(kspace) == 1 else case.reference / peak)
+        coils, rng = (1, 1, 8, 4)[turn], np.random.default_rng(index)
+        kspace = np.add(*simulator.simulate(case.reference, case.mask.shape, coils, rng))
+        return Case(kspace, case.mask, zero_filled(kspace))
+
+    def _losses(self, batch: Batch) -> Losses:
+        """Each example's logarithms of squared errors."""
+        kept, own = self.network.solve(batch["kspace"], batch["mask"], batch["calibration"])
+        if self.network.real:
+            return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}
+        wanted = ifft2c(Complex.from_pairs(batch["kspace"]))
+        error = ops.square(rss(kept) - rss(wanted)) + _COMPLEX_WEIGHT * coil_sum(kept.minus(wanted).power())
+        denoised = _mean(ops.square(rss(own) - batch["clean"]))
+        return {
+            "log_error": ops.log(_mean(error) + batch["unknown"] + _ERROR_FLOOR),
+            "log_denoised_error": _DENOISED_WEIGHT * ops.log(denoised + _ERROR_FLOOR),
+        }
 
     def step(self, batch: Batch, phase: Any) -> Losses:
         """One update."""
         with tf.GradientTape() as tape:
-            error = self.network(batch["kspace"], batch["mask"], training=True) - batch["reference"]
-            loss = ops.sum(batch["share"] * ops.log(ops.mean(ops.square(error), axis=(1, 2, 3)) + _ERROR_FLOOR))
-        self.update(GENERATOR, tape, loss)
-        return {"log_error": loss}
+            losses = {name: ops.sum(batch["share"] * loss) for name, loss in self._losses(batch).items()}
+            total = sum(losses.values())
+        self.update(GENERATOR, tape, total)
+        return losses

@@ -5,12 +5,14 @@ from recon_tf.cascade.network import Cascade
 from recon_tf.methods.trained import KspaceModel
 from recon_tf.registry import Recipe
 
+_REPHASE = [[3, 0.12], [7, 0.2]]
+
 
 def _cascade(real: bool) -> Recipe:
     return Recipe(
         network=Cascade,
         learner=CascadeLearner,
-        config={"stages": 12, "width": 32, "blocks": [1, 1], "real": real},
+        config={"stages": 12, "width": 32, "blocks": [1, 1], "real": real} | ({} if real else {"rephase": _REPHASE}),
         tiny={"stages": 2, "width": 4, "blocks": [1, 1], "real": real},
         defaults={
             "epochs": 10,

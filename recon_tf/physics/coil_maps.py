@@ -1,34 +1,78 @@
-"""Sensitivity maps and the noise level in `keras.ops`, so that they export with a network."""
+"""Two sets of sensitivity maps, their phase and the noise level in `keras.ops`, so that they export with a network.
+
+Maps are `(slice, 2, coil, row, column)`. The first set has unit norm, and the second is orthogonal to it.
+"""
 
 from keras import ops
 
-from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, rss
-from recon_tf.physics.fft import filtered, frequencies, hann, ifft2c, radius
+from recon_tf.physics.autocalibration import Eigenmaps
+from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum, rejected, root, unit
+from recon_tf.physics.fft import filtered, frequencies, hann, radius
 
-_CALIBRATION_SAMPLES, _CALIBRATION_SHARE = 3.0, 0.07
+_LEAST_SAMPLES, _MOST_SAMPLES, _MOST_SHARE = 3.0, 10.0, 0.07  # limits of the calibration window's radius
+_CENTRED = 2.0  # an echo within this many samples of the centre counts as centred
 _REFIT_REACH, _REFIT_GAIN = 0.05, 1.5  # above 1, since the residual holds only the sampled part of the error
 
 
-def _calibration_window(mask: Tensor) -> Tensor:
-    """A window over the largest fully sampled disc at the centre of k-space, within limits."""
-    nearest_gap = ops.min(radius(mask) + mask, axis=PLANE, keepdims=True)
-    least = _CALIBRATION_SAMPLES / ops.cast(ops.shape(mask)[-1], "float32")
-    return hann(mask, ops.maximum(ops.minimum(nearest_gap, _CALIBRATION_SHARE), least))
+def as_sets(first: Complex, second: Complex) -> Complex:
+    """Two `(slice, coil, row, column)` sets as one tensor."""
+    return Complex(*(ops.stack(pair, 1) for pair in zip(first, second, strict=True)))
 
 
-def coil_maps(kspace: Complex, mask: Tensor) -> Complex:
-    """Maps from the centre of k-space of about unit size. Their squares sum to 1, and they carry the smooth phase."""
-    smooth = ifft2c(kspace.scaled(_calibration_window(mask)))
-    offset = Complex(smooth.real + 1e-5, smooth.imag)  # where there is no signal, rounding would set the phase
-    return offset.scaled(1 / rss(offset))
+def _set(maps: Complex, number: int) -> Complex:
+    return maps.apply(lambda part: part[:, number])
+
+
+def uniform_maps(like: Tensor, noise: Tensor) -> Eigenmaps:
+    """Those of a single coil."""
+    zero = ops.zeros_like(like)
+    return Eigenmaps(Complex(zero + 1, zero), Complex(zero, zero), zero[:, :1], noise)
+
+
+def given_maps(maps: Complex, noise: Tensor) -> Eigenmaps:
+    """From a user's one or more sets, at any scale."""
+    maps = maps.scaled(1 / (ops.max(maps.magnitude(), axis=(1, 2, 3, 4), keepdims=True)))
+    first = unit(_set(maps, 0))
+    second = rejected(_set(maps, -1), first).scaled(1 / (root(coil_sum(_set(maps, 0).power())) + 1e-3))
+    second = second.scaled(1 / ops.maximum(root(coil_sum(second.power())), 1.0))
+    return Eigenmaps(first, second, ops.relu(1 - 0.8 * coil_sum(first.power())), noise)
+
+
+def echo_distance(kspace: Complex) -> Tensor:
+    """Each sample's distance from the echo, `(slice, 1, row, column)` in cycles per pixel."""
+    power = coil_sum(kspace.power())
+    weight = ops.square(power / (ops.max(power, PLANE, keepdims=True) + TINY))
+    weight = weight / (ops.sum(weight, PLANE, keepdims=True) + TINY)
+    offsets = []
+    for frequency, size in zip(frequencies(power), ops.shape(power)[-2:], strict=True):
+        echo, slack = ops.sum(weight * frequency, PLANE, keepdims=True), _CENTRED / ops.cast(size, "float32")
+        offsets.append(frequency - echo * ops.clip(ops.abs(echo) / slack - 1, 0.0, 1.0))
+    return ops.sqrt(Complex(*offsets).power())
+
+
+def calibration_window(mask: Tensor, distance: Tensor) -> Tensor:
+    """A window over the largest fully sampled disc around the echo, within limits."""
+    nearest_gap = ops.min(distance + 2 * mask, axis=PLANE, keepdims=True)
+    sample = 1 / ops.cast(ops.shape(mask)[-1], "float32")
+    most = ops.maximum(_MOST_SAMPLES * sample, _MOST_SHARE)
+    return hann(distance, ops.maximum(ops.minimum(nearest_gap, most), _LEAST_SAMPLES * sample))
+
+
+def phase_of(image: Complex) -> Complex:
+    """Unit numbers with the phase of an image of about unit size."""
+    offset = Complex(image.real + 1e-5, image.imag)  # where there is no signal, rounding would set the phase
+    return offset.scaled(1 / offset.magnitude())
 
 
 def refitted_maps(maps: Complex, image: Complex, residual: Complex) -> Complex:
-    """Maps corrected by a local least-squares fit of `image` to the `residual` coil images that it leaves."""
-    window, power = hann(image.real, _REFIT_REACH), image.power()
+    """The first set corrected by a local least-squares fit of its image to the `residual` coil images."""
+    image = image.apply(lambda part: part[:, :1])
+    window, power = hann(radius(image.real), _REFIT_REACH), image.power()
     weight = ops.abs(filtered(Complex.from_real(power), window).real) + 0.05 * ops.mean(power, PLANE, keepdims=True)
-    moved = maps.plus(filtered(residual.times_conj(image), window).scaled(_REFIT_GAIN / (weight + 1e-12)))
-    return moved.scaled(1 / rss(moved))
+    first = unit(
+        _set(maps, 0).plus(filtered(residual.times_conj(image), window).scaled(_REFIT_GAIN / (weight + 1e-12)))
+    )
+    return as_sets(first, rejected(_set(maps, 1), first))
 
 
 def outer_level(kspace: Complex, mask: Tensor) -> Tensor:

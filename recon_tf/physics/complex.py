@@ -67,6 +67,14 @@ class Complex(NamedTuple):
         """The product with `other`'s conjugate."""
         return Complex(self.real * other.real + self.imag * other.imag, self.imag * other.real - self.real * other.imag)
 
+    def matmul(self, other: "Complex") -> "Complex":
+        """The matrix product over the last two axes."""
+        return Complex(self.real @ other.real - self.imag @ other.imag, self.real @ other.imag + self.imag @ other.real)
+
+    def adjoint(self) -> "Complex":
+        """The conjugate transpose of the last two axes."""
+        return Complex(ops.swapaxes(self.real, -1, -2), -ops.swapaxes(self.imag, -1, -2))
+
     def power(self) -> Tensor:
         """The squared magnitude."""
         return ops.square(self.real) + ops.square(self.imag)
@@ -84,3 +92,13 @@ def coil_sum(x: Tensor) -> Tensor:
 def rss(coil_images: Complex) -> Tensor:
     """Root sum of squares, `(slice, 1, row, column)`."""
     return root(coil_sum(coil_images.power()))
+
+
+def unit(vectors: Complex, axis: int = 1) -> Complex:
+    """Scaled to a norm of 1 along `axis`, by default the coils'. Zero stays zero."""
+    return vectors.scaled(ops.rsqrt(ops.sum(vectors.power(), axis=axis, keepdims=True) + TINY))
+
+
+def rejected(vectors: Complex, direction: Complex) -> Complex:
+    """The part of each pixel's coil vector that is orthogonal to the unit `direction`."""
+    return vectors.minus(direction.times(vectors.times_conj(direction).apply(coil_sum)))

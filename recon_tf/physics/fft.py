@@ -95,6 +95,6 @@ def radius(like: Tensor) -> Tensor:
     return ops.sqrt(Complex(*frequencies(like)).power())
 
 
-def hann(like: Tensor, reach: Tensor) -> Tensor:
-    """A round window that falls to zero at `reach` cycles per pixel."""
-    return ops.square(ops.cos(math.pi / 2 * ops.minimum(radius(like) / reach, 1.0)))
+def hann(distance: Tensor, reach: Tensor) -> Tensor:
+    """A window that falls to zero at a `distance` of `reach`."""
+    return ops.square(ops.cos(math.pi / 2 * ops.minimum(distance / reach, 1.0)))

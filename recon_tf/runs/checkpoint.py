@@ -16,6 +16,7 @@ import safetensors.numpy
 import checkpoints
 from data_prep import files
 from data_prep.errors import InputError
+from recon_tf.runs import migrations
 
 log = logging.getLogger(__name__)
 RECORD, BEST, STATE, HISTORY = "run.json", "best.safetensors", "state.safetensors", "history.csv"
@@ -124,8 +125,9 @@ def values(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
 def restore(variables: Mapping[str, Any], path: Path) -> dict[str, Any]:
     """Gives every variable its value from `path`, and returns the file's notes. All weights and states load here."""
     with open_arrays(path) as file:
-        stored = {(name, tuple(file.get_slice(name).get_shape())) for name in file.keys()}  # noqa: SIM118
-        if odd := stored ^ {(name, tuple(variable.shape)) for name, variable in variables.items()}:
+        shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+        variables, shapes = migrations.matched(variables, shapes)
+        if odd := shapes.items() ^ {(name, tuple(variable.shape)) for name, variable in variables.items()}:
             raise InputError(f"{path} holds the weights of a different network (they disagree at {min(odd)[0]})")
         for name, variable in variables.items():
             variable.assign(file.get_tensor(name).astype(variable.dtype))

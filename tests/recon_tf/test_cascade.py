@@ -1,19 +1,27 @@
 """The shipped cascades, and what they train on."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import recon_tf
-from data_prep import InputError, make_mask
+from data_prep import InputError, command, make_mask
+from data_prep.dataset import open_dataset
 from data_prep.fourier import center_fit, ifftc, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import MASK_KINDS
+from data_prep.measurement import measure
 from recon_tf.cascade import examples, simulator
 from recon_tf.deployment.formats import export_model
 from recon_tf.evaluation.metrics import psnr
 from recon_tf.methods.base import as_pairs
+from recon_tf.physics.autocalibration import eigenmaps
+from recon_tf.physics.complex import Complex
 from recon_tf.runs import checkpoint
+from recon_tf.training import job
 from tests import helpers
 from tests.data_prep.readers import samples
 from tests.helpers import numpy_fft
@@ -104,27 +112,84 @@ def test_shipped_files_are_small_and_have_a_card(name):
     assert "not diagnosis" in (checkpoint.find_model(name) / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("coils", [1, 8])
-def test_simulated_coils_keep_the_magnitude_and_add_phase(brain, coils):
-    window = (slice(100, 132), slice(0, 256))
-    images = simulator.coil_images(brain, window, coils, np.random.default_rng(0))
-    samples.assert_close(rss(images), brain[window])
-    assert np.abs(images.imag).max() > 0.1 * brain[window].max()
+def folded_scan(brain, coils=4):
+    """A gradient echo's wrapped phase, in a field of view that is narrower than the head."""
+    rng, head = np.random.default_rng(0), np.abs(ifftc(center_fit(numpy_fft(brain), (160, 160))))
+    row, column = np.meshgrid(*[np.linspace(-1, 1, 160)] * 2, indexing="ij")
+    phase = 3 * row * column + 12 / (1 + ((row + 0.45) ** 2 + column**2) / 0.05)
+    images = samples.coil_images((head / head.max() * np.exp(1j * phase))[None], coils)
+    images = np.pad(images, [(0, 0)] * 3 + [(40, 40)]).reshape(1, coils, 160, 3, 80).sum(3)
+    return np.complex64(numpy_fft(images + 0.003 * rng.standard_normal((*images.shape, 2)) @ [1, 1j]))
+
+
+@pytest.mark.parametrize("gap", [2, 3])
+def test_not_behind_grappa_with_wrapped_phase_and_fold_over(shipped, brain, gap):
+    kspace, columns = folded_scan(brain), np.arange(80)
+    mask = (columns % gap == 0) | (np.abs(columns - 39.5) < 10)
+    assert rss(ifftc(kspace))[0][:, [0, -1]].max() > 0.3
+    assert gain(shipped("cascade"), kspace, mask) > gain(shipped("grappa"), kspace, mask) > 3
+
+
+@pytest.mark.parametrize("coils", [1, 4])
+def test_every_measured_sample_is_kept_unless_denoising(shipped, brain, coils):
+    clean, mask = scanned(brain[64:192], coils), make_mask("gauss1d", 40, (128, 256))
+    kspace = clean + np.float32(0.03 * brain.max()) * helpers.random_complex(clean.shape)
+    kept, denoised = (next(shipped("cascade").solve([measure(kspace[0], mask)], denoise)) for denoise in (False, True))
+    samples.assert_close(numpy_fft(kept.coil_images)[:, mask], kspace[0][:, mask], 1e-5)
+    assert psnr(brain[64:192], denoised.magnitude) > psnr(brain[64:192], kept.magnitude) + 0.5
+
+
+def test_partial_fourier_is_completed(shipped, brain):
+    assert gain(shipped("cascade"), scanned(brain, 1), np.arange(256) < 160) > 2
+
+
+def test_maps_span_the_true_ones_with_a_second_set_only_where_tissue_folds(brain):
+    kspace = folded_scan(brain, 8) * (np.abs(np.arange(80) - 39.5) < 12)
+    found = eigenmaps(Complex.from_array(kspace), np.float32(kspace.real))
+    images, first, second = ifftc(folded_scan(brain, 8)), found.first.to_array(), found.second.to_array()
+    one, both = (
+        sum(np.sum(np.abs((maps.conj() * images).sum(1)) ** 2) for maps in sets) / np.sum(np.abs(images) ** 2)
+        for sets in ([first], [first, second])
+    )
+    assert one < 0.99 < both
+    assert rss(second)[0, 70:90, 36:44].mean() < 0.3 < 0.8 < rss(second)[0, 70:90, :4].mean()
+    assert float(found.noise[0, 0, 0, 0]) == pytest.approx(0.003 * np.sqrt(2), rel=0.6)
+
+
+def test_a_format_1_cascade_keeps_its_weights_scores_no_worse_and_resumes(brain, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(helpers.ROOT / "tests/stored/version1", tmp_path / "copy"))
+    model, before = recon_tf.load("./cascade"), helpers.stored(Path("cascade", checkpoint.STATE))
+    weights = checkpoint.values(checkpoint.named_weights(model.network))
+    for name, stored in helpers.stored(Path("cascade", checkpoint.BEST)).items():
+        np.testing.assert_array_equal(weights[name], stored)
+    assert psnr(brain, model.reconstruct(scanned(brain, 4), make_mask("equispaced", 30))[0]) >= 27.78  # as it was
+
+    words = ["--flagfile=cascade/flags.txt", "--max_steps=121"]
+    folder = job.fit(command.parse_flags("", job.FLAGS, words)[0], MaskSource(), open_dataset(Path("prepared")))
+    after, first = helpers.stored(folder / checkpoint.STATE), "generator/stage0/embed/kernel"
+    assert after["generator_optimizer/0"] == 121
+    assert 0 < np.abs(after[first] - before[first]).max() < 0.02
+
+
+def test_a_simulated_scan_shows_its_slice_and_sometimes_folds(brain):
+    scans = [simulator.simulate(brain, (96, 96), 4, np.random.default_rng(seed)) for seed in range(12)]
+    images = [rss(ifftc(scan.signal)) for scan in scans]
+    assert all(0.7 < image.max() < 1.1 for image in images)
+    assert 1 <= sum(image[:, [0, -1]].max() > 0.3 for image in images) <= 8
+    assert np.ptp(np.log10([np.std(scan.noise) for scan in scans])) > 1
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_examples_are_finite_even_from_a_blank_slice(brain, seed):
     rng = np.random.default_rng(seed)
     layout = examples.draw_layout(rng, 256, 32, MaskSource(), real=False)
-    example = examples.from_image(brain * (seed > 0), layout, MaskSource(), rng, real=False, augment=True)
-    assert example["kspace"].shape == (layout.coils, *(layout.patch or (256, 256)), 2)
-    assert np.isfinite(example["kspace"]).all()
-    assert 0.05 < example["mask"].mean() < 0.6
+    example = examples.from_image(brain * (seed > 2), layout, MaskSource(), rng, augment=True)
+    assert example["kspace"].shape == (layout.coils, *layout.shape, 2)
+    assert all(np.isfinite(array).all() for array in example.values())
+    assert 0.05 < example["mask"].mean() < 0.95
 
 
 def test_trains_on_measured_kspace_of_mixed_widths_and_evaluates_it(tmp_path):
-    from recon_tf.training import job
-
     for seed, (split, width, coils) in enumerate((("train", 37, 2), ("train", 32, 3), ("val", 32, 2), ("test", 34, 2))):
         images = helpers.head(seed, (width, 64, 3)).T * np.reshape([1, 0, 1], (3, 1, 1))
         kspace = numpy_fft(samples.coil_images(images, coils))

@@ -5,7 +5,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from data_prep import fourier, make_mask
-from recon_tf.physics.coil_maps import coil_maps, outer_level
+from recon_tf.physics.autocalibration import eigenmaps
+from recon_tf.physics.coil_maps import outer_level
 from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.physics.complex import Complex
 from recon_tf.physics.fft import fft2c, ifft2c, mirrored
@@ -72,7 +73,8 @@ def test_maps_of_an_odd_sized_phantom_match_the_true_ones():
     )
     maps /= np.linalg.norm(maps, axis=0)
     mask = np.float32(make_mask("gauss1d", 30, row.shape))
-    found = coil_maps(tensor(numpy_fft(maps * (np.hypot(row, column) < 0.8))[None] * mask), mask).to_array()[0]
+    kspace = tensor(numpy_fft(maps * (np.hypot(row, column) < 0.8))[None] * mask)
+    found = eigenmaps(kspace, kspace.real).first.to_array()[0]
     assert np.abs(found - maps)[:, np.hypot(row, column) < 0.6].max() < 0.02
     close(np.linalg.norm(found, axis=0), np.ones(row.shape))
 

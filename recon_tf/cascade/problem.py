@@ -1,0 +1,102 @@
+"""What the cascade's stages work on: a scaled measurement, with its operator and what is known of its noise."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from recon_tf.physics import coil_maps
+from recon_tf.physics.autocalibration import eigenmaps
+from recon_tf.physics.complex import PLANE, Complex, Tensor
+from recon_tf.physics.fft import filtered, hann, ifft2c, mirrored, pixel_count, rolled
+from recon_tf.physics.operators import Encoding
+
+
+def if_several(coils: Tensor, several: Callable[[], Any], one: Any) -> Any:
+    """`several()` if a `(slice, coil, row, column)` tensor has more than one coil, else `one`, which it resembles."""
+    flat = keras.tree.flatten
+    return keras.tree.pack_sequence_as(
+        one, ops.cond(ops.shape(coils)[1] > 1, lambda: flat(several()), lambda: flat(one))
+    )
+
+
+def changes(mask: Tensor, axis: int) -> Tensor:
+    """How often each slice's mask changes along `axis`, `(slice, 1, 1, 1)`."""
+    return ops.sum(ops.abs(mask - rolled(mask, [1], [axis])), PLANE, keepdims=True)
+
+
+class Problem(NamedTuple):
+    """A batch of slices in units of `scale`. Numbers that hold for a whole slice are `(slice, 1, 1, 1)`.
+
+    Attributes:
+        encoding: The operator A.
+        coils: The zero-filled coil images.
+        start: A* y.
+        scale: The largest sample, as a quarter of that of a uniform image.
+        level: An upper estimate of one coil's noise.
+        noise: A closer estimate, from the calibration data. With one coil it is `level`.
+        emptiness, distance: As from `eigenmaps` and `echo_distance`.
+    """
+
+    encoding: Encoding
+    coils: Complex
+    start: Complex
+    scale: Tensor
+    level: Tensor
+    noise: Tensor = None
+    emptiness: Tensor = None
+    distance: Tensor = None
+
+    def _with_maps(self, maps: Complex) -> "Problem":
+        encoding = Encoding(self.encoding.mask, maps.apply(ops.stop_gradient))
+        return self._replace(encoding=encoding, start=encoding.combine(self.coils))
+
+    def aligned(self, smooth_coils: Complex) -> tuple["Problem", Complex]:
+        """With maps that carry the phase of `smooth_coils`, so that its images are real; and that phase."""
+        assert self.encoding.maps is not None
+        phase = coil_maps.phase_of(self.encoding.combine(smooth_coils)).apply(ops.stop_gradient)
+        return self._with_maps(self.encoding.maps.times(phase.apply(lambda part: part[:, :, None]))), phase
+
+    def rephased(self, image: Complex, reach: float) -> tuple["Problem", Complex]:
+        """`aligned` to `image`, out to `reach` cycles per pixel: a phase that is faster than the ACS can show."""
+        return self.aligned(filtered(self.encoding.expand(image.apply(ops.stop_gradient)), hann(self.distance, reach)))
+
+    def refitted(self, image: Complex) -> "Problem":
+        """With maps corrected by a sharp `image`."""
+        maps, image = self.encoding.maps, image.apply(ops.stop_gradient)
+        assert maps is not None
+
+        def refit() -> Complex:
+            residual = self.coils.minus(filtered(self.encoding.expand(image), self.encoding.mask))
+            return coil_maps.refitted_maps(maps, image, residual)
+
+        return self._with_maps(if_several(self.coils.real, refit, maps))
+
+
+def _scaled(kspace: Tensor, mask: Tensor) -> tuple[Complex, Tensor]:
+    kspace = kspace * mask[..., None]
+    scale = 4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(pixel_count(mask))
+    return Complex.from_pairs(ops.divide_no_nan(kspace, scale[..., None])), scale
+
+
+def real_problem(kspace: Tensor, mask: Tensor) -> Problem:
+    """For a real-valued image, each of whose samples also gives its mirror image."""
+    (measured, scale), twins = _scaled(kspace, mask), mirrored(mask)
+    image = Complex.from_real(ifft2c(measured.scaled(2 / (1 + twins))).real)
+    return Problem(Encoding(ops.maximum(mask, twins)), image, image, scale, coil_maps.outer_level(measured, mask))
+
+
+def scan_problem(kspace: Tensor, mask: Tensor, calibration: Tensor | None, maps: Tensor | None) -> Problem:
+    """For scanner data. The maps are the user's, or come from `calibration`, or from the centre of `kspace`."""
+    measured, scale = _scaled(kspace, mask)
+    level, like = coil_maps.outer_level(measured, mask), measured.real
+    acs = measured if calibration is None else _scaled(calibration, ops.ones_like(calibration[:, :1, ..., 0]))[0]
+    if maps is None:
+        found = if_several(like, lambda: eigenmaps(acs, like), coil_maps.uniform_maps(like, level))
+    else:
+        found = coil_maps.given_maps(Complex.from_pairs(maps), level)
+    encoding, distance = Encoding(mask, coil_maps.as_sets(found.first, found.second)), coil_maps.echo_distance(measured)
+    coils, noise = ifft2c(measured), ops.minimum(found.noise, level)
+    problem = Problem(encoding, coils, coils, scale, level, noise, found.emptiness, distance)
+    return problem.aligned(ifft2c(measured.scaled(coil_maps.calibration_window(mask, distance))))[0]
