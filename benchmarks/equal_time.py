@@ -37,7 +37,7 @@ def _train(name: str, run: Path, options: Options) -> None:
     flags |= {"max_minutes": options.minutes, "precision": options.precision, "val_slices": _VAL_SLICES}
     job.fit(flags, USUAL_MASK, dataset)
     models = {ZERO_FILLED: load(ZERO_FILLED), name: load(run)}
-    report.write(scoring.score(models, dataset.splits["test"].spread(_TEST_SLICES), USUAL_MASK), run)
+    report.write([scoring.score(models, dataset.splits["test"].spread(_TEST_SLICES), USUAL_MASK)], run)
     keep_run.main({"run_dir": run})
 
 

@@ -135,7 +135,7 @@ def one_coil(options: Options) -> Iterator[Row]:
     model = recon_tf.load(options.cascade)
     row = _compare(model, tuning_cases, [case])
     shown = {"BART": _bart(str(row["BART's setting"]))(case), "cascade": _ours(model)(case)}
-    files.write_bytes(options.output / "one_coil.png", figures.comparison(case.reference, mask, shown))
+    files.write_bytes(options.output / "one_coil.png", figures.png(figures.comparison(case.reference, mask, shown)))
     yield {"test": "1-coil head, gauss1d 30", "k-space": "measured"} | row
 
 

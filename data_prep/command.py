@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 import typing
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +34,8 @@ def option(
 
 
 def _check(field: dataclasses.Field, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_check(field, one) for one in value)
     choices, least = field.metadata.get("choices"), field.metadata.get("least")
     if value is not None and choices and value not in choices:
         raise InputError(f"--{field.name} is {value!r}; choose from {', '.join(choices)}")
@@ -57,16 +59,15 @@ def _kinds(field: dataclasses.Field) -> tuple[Any, ...]:
 
 
 def _define(field: dataclasses.Field, values: flags.FlagValues) -> None:
-    define: Any = flags.DEFINE_string
-    if typing.get_origin(field.type) is tuple:
-        define = flags.DEFINE_multi_string
-    for kind, typed in ((bool, flags.DEFINE_bool), (int, flags.DEFINE_integer), (float, flags.DEFINE_float)):
-        if kind in _kinds(field):
-            define = typed
+    names = {bool: "bool", int: "integer", float: "float"}
+    kind = next((names[kind] for kind in _kinds(field) if kind in names), "string")
+    define = getattr(flags, f"DEFINE_multi_{kind}" if typing.get_origin(field.type) is tuple else f"DEFINE_{kind}")
     define(field.name, None, field.metadata["help"], flag_values=values)
 
 
 def _convert(field: dataclasses.Field, value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_convert(field, one) for one in value)
     if value == "":
         raise InputError(f"--{field.name} is empty; give it a value or leave it out")
     if isinstance(value, str) and value.splitlines() != [value]:
@@ -75,12 +76,12 @@ def _convert(field: dataclasses.Field, value: Any) -> Any:
         return Path(value).expanduser()
     if field.metadata["choices"]:
         return value.strip().lower()
-    return tuple(value) if isinstance(value, list) else value
+    return value
 
 
-def _help(summary: str, groups: Sequence[type]) -> str:
+def _help(summary: str, groups: Sequence[type], unlisted: Sequence[str]) -> str:
     lines = [summary.strip(), ""]
-    for field in (field for group in groups for field in _flag_fields(group)):
+    for field in (field for group in groups for field in _flag_fields(group) if field.name not in unlisted):
         notes = ["|".join(field.metadata["choices"])] if field.metadata["choices"] else []
         if field.default is dataclasses.MISSING:
             notes.append("required")
@@ -112,10 +113,15 @@ def _allow_one_value(field: dataclasses.Field, flag: Any) -> None:
     flag.parse = parse_once
 
 
-def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> list[dict[str, Any]]:
-    """The flags given in `argv` (without the program's name), as one dictionary per dataclass."""
+def parse_flags(
+    summary: str, groups: Sequence[type], argv: Sequence[str], unlisted: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """The flags given in `argv` (without the program's name), as one dictionary per dataclass.
+
+    A dataclass with the field `order` also gets the names of its flags that repeat, as they came.
+    """
     if {"--help", "-help", "-h", "--helpshort", "--helpfull"} & set(argv):
-        print(_help(summary, groups))
+        print(_help(summary, groups, unlisted))
         sys.exit(0)
     values = flags.FlagValues()
     values.set_gnu_getopt()
@@ -136,11 +142,28 @@ def parse_flags(summary: str, groups: Sequence[type], argv: Sequence[str]) -> li
                 given[-1][field.name] = _check(field, _convert(field, values[field.name].value))
             elif field.default is dataclasses.MISSING:
                 raise InputError(f"--{field.name} is required: {field.metadata['help']}")
+        if hasattr(group, "order"):
+            names = (word.lstrip("-").partition("=")[0] for word in (*filed, *typed) if word[:1] == "-")
+            given[-1]["order"] = tuple(name for name in names if isinstance(given[-1].get(name), tuple))
     return given
 
 
-def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
-    """Calls `main` with the given flags of each dataclass in `groups`, and reports bad input in one line."""
+def each_value(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Names and values, with a name repeated for each item of its list."""
+    lists = {name: value if isinstance(value, list | tuple) else [value] for name, value in values.items()}
+    return [(name, one) for name, value in lists.items() for one in value]
+
+
+def parse_options(groups: Sequence[type], options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """As `parse_flags`, for a Python call's keywords. A list repeats its flag, and None leaves it out."""
+    return parse_flags("", groups, [f"--{name}={value}" for name, value in each_value(options) if value is not None])
+
+
+def run(summary: str, main: Callable[..., Any], *groups: type, unlisted: Sequence[str] = ()) -> None:
+    """Calls `main` with the given flags of each dataclass in `groups`, and reports bad input in one line.
+
+    `--help` leaves out the `unlisted` flags, which `main` refuses.
+    """
     global running
     running = True
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # so that scratch folders are removed
@@ -154,7 +177,7 @@ def run(summary: str, main: Callable[..., Any], *groups: type) -> None:
         logger.propagate = False
     try:
         with logging_redirect_tqdm(loggers):
-            main(*parse_flags(summary, groups, sys.argv[1:]))
+            main(*parse_flags(summary, groups, sys.argv[1:], unlisted))
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).split()))
     except UnicodeEncodeError as error:

@@ -8,6 +8,7 @@ from data_prep import command, outputs
 from data_prep.command import option
 from data_prep.errors import InputError
 from recon_tf.deployment.formats import FILES, FORMATS, export_model
+from recon_tf.plugins import import_plugins
 from recon_tf.registry import load_trained
 from recon_tf.runs import checkpoint
 
@@ -23,10 +24,12 @@ class Options:
     format: str = option("The kind of export.", "saved_model", choices=tuple(FORMATS))
     int8: bool = option("For openvino: 8-bit convolutions, if they cost under 0.1 dB.", False)
     data_dir: Path | None = option("Scans on which to calibrate --int8. Without it, the embedded sample.", None)
+    plugin: str | None = option("The Python file or module that registers your own network.", None)
     overwrite: bool = option("Replace files in --output that this command did not write.", False)
 
 
 def _export(options: Options, folder: Path) -> None:
+    import_plugins(options.plugin)
     model = load_trained(options.model)
     log.info("Exporting and checking; ONNX and OpenVINO can take a minute or two.")
     if options.int8:

@@ -1,7 +1,8 @@
-"""The table of methods, classical and learned. A run folder can name only a model that is listed here."""
+"""The table of methods, classical and learned. A run folder can name only a model that is listed or registered."""
 
 import dataclasses
 import importlib
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from data_prep.dataset import Dataset
 from data_prep.errors import InputError
 from data_prep.slice_set import SliceSet
+from recon_tf.methods import outside
 from recon_tf.methods.base import Reconstructor
 from recon_tf.methods.trained import ImageModel, Trained
 from recon_tf.runs import checkpoint
@@ -62,6 +64,10 @@ class Recipe:
         return {name: split.as_magnitudes() if self.real_images else split for name, split in dataset.splits.items()}
 
 
+#: Users' networks, which `recon_tf.register` adds.
+REGISTERED: dict[str, Recipe] = {}
+
+
 def model_names(package: str) -> list[str]:
     """The models that a package's train command offers, its default first."""
     return [name for name, module in MODELS.items() if module.startswith(package + ".")]
@@ -74,6 +80,8 @@ def default_model(real: bool) -> str:
 
 def get_recipe(name: str) -> Recipe:
     """Imports a model's recipe."""
+    if name in REGISTERED:
+        return REGISTERED[name]
     if name not in MODELS:
         raise InputError(f"unknown model {name!r}; the models are {', '.join(MODELS)}")
     import_tensorflow()
@@ -89,9 +97,35 @@ def new_record(name: str, tiny: bool = False, **fields: Any) -> RunRecord:
     )
 
 
+def _saved_model(model: str | Path) -> Path | None:
+    """The folder that `model` names, if it is a SavedModel. Our own names win."""
+    folder = Path(model).expanduser()
+    return (
+        folder if model not in (*CLASSICAL, *checkpoint.shipped_models()) and outside.is_saved_model(folder) else None
+    )
+
+
+def exists(model: str) -> bool:
+    """Whether this is a method's name, or a folder that could hold one."""
+    return model in (*CLASSICAL, *checkpoint.shipped_models()) or os.path.isdir(os.path.expanduser(model))
+
+
+def _buildable_record(folder: Path) -> RunRecord:
+    record = read_record(folder)
+    if record.model not in (*MODELS, *REGISTERED):
+        plugin = record.settings.get("plugin")
+        raise InputError(
+            f"{folder} is a run of {record.model!r}; it opens only with the --plugin that registers it"
+            + (f" (it was trained with --plugin {plugin})" if plugin else "")
+        )
+    return record
+
+
 def find_record(model: str | Path) -> RunRecord | None:
-    """The record of a run folder or a shipped model, or None for a classical method. Loads no network."""
-    return None if model in CLASSICAL else read_record(checkpoint.find_model(model, tuple(CLASSICAL)))
+    """The record of whatever `load` takes. Classical methods and others' SavedModels have none. Loads no network."""
+    if folder := _saved_model(model):
+        return outside.exported_record(folder)
+    return None if model in CLASSICAL else _buildable_record(checkpoint.find_model(model, tuple(CLASSICAL)))
 
 
 def build_network(record: RunRecord) -> Any:
@@ -110,7 +144,7 @@ def wrap(network: Any, record: RunRecord, training: bool = False) -> Trained:
 def load_trained(model: str | Path, weights: str = checkpoint.BEST) -> Trained:
     """Loads a run folder or a shipped model by name."""
     folder = checkpoint.find_model(model)
-    record = read_record(folder)
+    record = _buildable_record(folder)
     network = build_network(record)
     checkpoint.restore(checkpoint.named_weights(network), folder / weights)
     loaded = wrap(network, record)
@@ -119,7 +153,9 @@ def load_trained(model: str | Path, weights: str = checkpoint.BEST) -> Trained:
 
 
 def load(model: str | Path = "cascade") -> Reconstructor:
-    """Loads a run folder, a shipped model or a classical method by name."""
+    """Loads a run folder, a SavedModel, or a shipped model or classical method by name."""
+    if folder := _saved_model(model):
+        return outside.load_saved_model(folder)
     if find_record(model):
         return load_trained(model)
     module, _, name = CLASSICAL[str(model)].rpartition(".")

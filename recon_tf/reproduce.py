@@ -21,6 +21,7 @@ from recon_tf.training.settings import Settings
 log = logging.getLogger(__name__)
 _JOB, _SOURCE, _LIST, _FLAGFILES = published.JOB, "data_source.txt", "runs.txt", "flagfiles"
 _TABLES = ("table.csv", "table.md", "table.tex")
+_REFUSED = ("model", "run_dir", "plugin")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,12 +87,12 @@ def _output(options: Options, flags: dict, training: dict) -> outputs.Output:
 def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     """Reproduces one paper."""
     from data_prep.dataset import open_dataset
-    from recon_tf.evaluation import scoring, tables
+    from recon_tf.evaluation import latex, printed, scoring, tables
     from recon_tf.training import job
 
     options = Options(**flags)
-    if {"model", "run_dir"} & set(training):
-        raise InputError("reproduce takes --models and --output_dir, not --model or --run_dir")
+    if set(_REFUSED) & set(training):
+        raise InputError("reproduce takes --models and --output_dir, not --model, --run_dir or --plugin")
     cells = published.grid(options.paper, options.models, options.masks, options.mask_file)
     output = _output(options, flags, training)
     data, folder = _prepared(options, training.get("data_dir"), slicing, reading), options.output_dir / "runs"
@@ -113,9 +114,10 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
         shared = [cell for cell in cells if cell.test_name == name]
         masks, report = shared[0].masks(options.mask_file), output.below(Path("reports", name))
         rows += published.score_test(shared, test, masks, folder, report, options.inception_weights)
+    for_print = latex.render(printed.from_rows(rows, "model", ("mask", "noise, dB")))
     with output.staged(_JOB, _TABLES) as scratch:
-        for suffix, render in tables.FORMATS.items():
-            files.write_text(scratch / f"table{suffix}", render(rows))
+        for suffix, text in {".csv": tables.as_csv(rows), ".md": tables.as_markdown(rows), ".tex": for_print}.items():
+            files.write_text(scratch / f"table{suffix}", text)
     log.info("%s", tables.as_markdown(rows))
     log.info("The published figures come from other data and full-length training; compare gains over zero-filling.")
 
@@ -123,4 +125,4 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
 FLAGS = (Options, Settings, Slicing, ReadOptions)
 
 if __name__ == "__main__":
-    command.run(__doc__, main, *FLAGS)
+    command.run(__doc__, main, *FLAGS, unlisted=_REFUSED)

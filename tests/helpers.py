@@ -5,6 +5,7 @@ import importlib
 import io
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -108,3 +109,16 @@ def call(module, *flags):
         root.setLevel(logging.INFO)
         module.main(*command.parse_flags("", module.FLAGS, list(map(str, flags))))
     return handler.stream.getvalue()
+
+
+def compile_latex(body, folder, points=10):
+    """Sets `body` in a bare article, and fails on any error, overfull box or missing character."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    (folder / "paper.tex").write_text(
+        f"\\documentclass[{points}pt]{{article}}\n\\begin{{document}}\n{body}\n\\end{{document}}\n"
+    )
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=folder, capture_output=True)
+    log = (folder / "paper.log").read_text(errors="replace").splitlines()
+    assert not [line for line in log if line.startswith(("!", "Overfull", "Missing character")) or "too large" in line]
+    assert done.returncode == 0

@@ -76,6 +76,8 @@ def _quick(monkeypatch):
     monkeypatch.setattr("recon_tf.training.loop.Trainer._score", lambda *_: (0.1, 20.0))
     monkeypatch.setattr("vigu_tf.graphs._draw", lambda *_: b"figure")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write(b"figure"))
+    for name in ("stacked", "pdf"):
+        monkeypatch.setattr(f"recon_tf.evaluation.figures.{name}", lambda _: b"figure")
 
 
 @pytest.fixture(scope="module")

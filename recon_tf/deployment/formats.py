@@ -1,5 +1,6 @@
 """Exports a trained model, and checks the export against it before keeping it."""
 
+import dataclasses
 import importlib
 import os
 from collections.abc import Callable
@@ -12,8 +13,10 @@ from data_prep import files
 from data_prep.errors import InputError
 from data_prep.fourier import fftc
 from recon_tf.evaluation.cases import USUAL_MASK
+from recon_tf.methods import outside
 from recon_tf.methods.trained import Trained
 from recon_tf.registry import get_recipe
+from recon_tf.runs.checkpoint import RECORD
 
 Runner = Callable[[dict[str, np.ndarray]], np.ndarray]
 # Of the image's peak: the largest error, or the r.m.s. error of a network in which rounding can change a choice.
@@ -21,7 +24,14 @@ _TOLERANCE, _RMS_TOLERANCE = 1e-4, 5e-3
 _OPSET = 18
 ONNX_FILE, OPENVINO_FILE = "model.onnx", "model.xml"
 FILES = {
-    "saved_model": ("saved_model.pb", "fingerprint.pb", "variables/", "variables/variables.index"),
+    "saved_model": (
+        "saved_model.pb",
+        "fingerprint.pb",
+        "variables/",
+        "variables/variables.index",
+        f"{outside.EXTRAS}/",
+        f"{outside.EXTRAS}/{RECORD}",
+    ),
     "onnx": (ONNX_FILE,),
     "openvino": (OPENVINO_FILE, "model.bin"),
 }
@@ -44,10 +54,16 @@ def _signature(model: Trained, output: str) -> Any:
 def _save_saved_model(model: Trained, folder: Path) -> None:
     import tensorflow as tf
 
+    from recon_tf.methods import serving
+
     module = tf.Module()
     module.weights = [variable.value for variable in model.network.weights]
     module.serve = _signature(model, "image")
-    tf.saved_model.save(module, str(folder), {"serving_default": module.serve})
+    signatures = {"serving_default": module.serve}
+    if not model.magnitude_only:
+        signatures[outside.COIL_SIGNATURE] = serving.signature(model.server.function, outside.COIL_INPUTS)
+    tf.saved_model.save(module, str(folder), signatures)
+    dataclasses.replace(model.record, settings={}).write(folder / outside.EXTRAS)  # its mask, and whom it has seen
 
 
 def _open_saved_model(folder: Path) -> Runner:

@@ -49,11 +49,13 @@ def with_noise(signal: np.ndarray, noise_db: float, rng: np.random.Generator) ->
 def make_case(slices: SliceSet, index: int, masks: MaskSource, noise_db: float | None = None) -> Case:
     """One slice of a set. Noise is added before undersampling, and never to the reference."""
     clean = slices[index]
-    noisy = clean if noise_db is None else with_noise(clean, noise_db, np.random.default_rng(index))
+    entry, place = slices.index[index]
+    rng = np.random.default_rng([*entry.digest.encode(), entry.positions[place]])  # whichever other slices are scored
+    noisy = clean if noise_db is None else with_noise(clean, noise_db, rng)
     mask = masks.for_shape(clean.shape[-2:])
     if not slices.measured(index):
         return Case(fftc(noisy)[None], mask, clean)
-    reference = center_fit(zero_filled(clean), tuple(slices.index[index][0].image_shape))
+    reference = center_fit(zero_filled(clean), tuple(entry.image_shape))
     acquired = measured_mask(clean[None])[0]
     return Case(noisy * acquired, mask & acquired, reference, measured=True)
 

@@ -95,7 +95,7 @@ def score_test(
         if stored.exists():
             output.adopt(JOB, report.FILES)
         with output.staged(JOB, report.FILES) as scratch:
-            report.write(results, scratch)
+            report.write([results], scratch)
     scores, by_model = json.loads(stored.read_text(encoding="utf-8"))["models"], {cell.model: cell for cell in cells}
     rows = []
     for name, ours in scores.items():

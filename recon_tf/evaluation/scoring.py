@@ -14,10 +14,13 @@ from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource
 from data_prep.measurement import MEASURED, SIMULATED
 from data_prep.slice_set import Entry, SliceSet
-from recon_tf.evaluation import cases, metrics
+from recon_tf.evaluation import cases, metrics, plausibility
+from recon_tf.evaluation.stored_results import StoredResults
 from recon_tf.methods.base import Reconstructor
+from recon_tf.methods.outside import Exported, Function
 
 log = logging.getLogger(__name__)
+Method = Reconstructor | StoredResults
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +46,16 @@ class Results:
         rows: One per model and slice.
         about: The data, the mask and the noise.
         extras: Scores of a model that are not means over slices.
-        pictures: Slices to draw, by caption.
+        pictures: Slices to draw: an example under None, and a model's worst under its name.
+        labels: What tables and figures call each model.
     """
 
-    models: Mapping[str, Reconstructor]
+    models: Mapping[str, Method]
     rows: list[dict[str, Any]]
     about: dict[str, Any]
     extras: dict[str, dict[str, Any]]
-    pictures: dict[str, Solved]
+    pictures: dict[str | None, Solved]
+    labels: Mapping[str, str]
 
     def values(self, model: str, column: str) -> list[Any]:
         """One column of a model's rows."""
@@ -73,25 +78,34 @@ def unseen(slices: SliceSet, seen: Mapping[str, Collection[str]], quiet: bool = 
     return SliceSet(slices.file, kept, slices.size, slices.magnitudes)
 
 
+def solvers(models: Mapping[str, Method]) -> dict[str, Reconstructor]:
+    """The methods that can take a new case, which stored results cannot."""
+    return {name: model for name, model in models.items() if isinstance(model, Reconstructor)}
+
+
 def _solve_all(
-    models: Mapping[str, Reconstructor],
+    models: Mapping[str, Method],
     slices: SliceSet,
     masks: MaskSource,
     noise_db: float | None,
     denoise: bool,
     seconds: dict,
 ) -> Iterator[Solved]:
-    places = iter(slices.index)
+    first = 0
     for batch in cases.batches(cases.make_case(slices, n, masks, noise_db) for n in range(len(slices))):
         images = {}
         for name, model in models.items():
+            if isinstance(model, StoredResults):
+                images[name] = [model.image(n, case.reference.shape) for n, case in enumerate(batch, first)]
+                continue
             start = time.perf_counter()
             images[name] = cases.solve(model, batch, denoise)
             seconds[name].append((time.perf_counter() - start) / len(batch))
             if not all(np.isfinite(image).all() for image in images[name]):
-                raise InputError(f"{name} gives images that are not finite; its weights are unusable")
+                raise InputError(f"{name} gives images that are not finite, so it cannot be scored")
         for number, case in enumerate(batch):
-            yield Solved(*next(places), case, {name: images[name][number] for name in models})
+            yield Solved(*slices.index[first + number], case, {name: images[name][number] for name in models})
+        first += len(batch)
 
 
 def _describe(slices: SliceSet, masks: MaskSource, noise_db: float | None) -> dict[str, Any]:
@@ -146,23 +160,65 @@ class _Pictures:
     """Keeps an example from two thirds of the way up a volume, and each model's worst slice."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[float, Solved]] = {}
+        self._kept: dict[str | None, tuple[float, Solved]] = {}
 
     def add(self, solved: Solved) -> None:
-        ranks = {"Example": abs(solved.place / len(solved.entry.positions) - 2 / 3)}
-        ranks |= {f"Worst slice of {name}": metrics.psnr(solved.case.reference, x) for name, x in solved.images.items()}
-        for caption, rank in ranks.items():
-            if caption not in self._kept or rank < self._kept[caption][0]:
-                self._kept[caption] = rank, solved
+        ranks: dict[str | None, float] = {None: abs(solved.place / len(solved.entry.positions) - 2 / 3)}
+        ranks |= {name: metrics.psnr(solved.case.reference, x) for name, x in solved.images.items()}
+        for key, rank in ranks.items():
+            if key not in self._kept or rank < self._kept[key][0]:
+                self._kept[key] = rank, solved
 
     def finish(self, results: Results) -> None:
-        for caption, (_, solved) in self._kept.items():
+        for key, (_, solved) in self._kept.items():
             if all(solved is not other for other in results.pictures.values()):
-                results.pictures[caption] = solved
+                results.pictures[key] = solved
+
+
+class _Scale:
+    """Notes it when a user's function, or a SavedModel that we know nothing of, changes the images' scale."""
+
+    def __init__(self, models: Mapping[str, Method]) -> None:
+        self._gains: dict[str, list[float]] = {
+            name: [] for name, model in models.items() if isinstance(model, Function) or _of_unknown_origin(model)
+        }
+
+    def add(self, solved: Solved) -> None:
+        for name, gains in self._gains.items():
+            gains.append(plausibility.gain(solved.images[name][None], *plausibility.known_images([solved.case])))
+
+    def finish(self, results: Results) -> None:
+        for name, gains in self._gains.items():
+            _note(results, name, plausibility.scale_notes([float(np.median(gains))]))
+
+
+def _of_unknown_origin(model: Method) -> bool:
+    return isinstance(model, Exported) and not model.record.seen
+
+
+def _note(results: Results, name: str, notes: Sequence[str]) -> None:
+    for note in notes:
+        log.warning("Note: %s %s.", name, note)
+        results.extras[name].setdefault("notes", []).append(note)
+
+
+def _add_caveats(results: Results, slices: SliceSet, masks: MaskSource) -> None:
+    """Adds `notes`, and `trained_for` to a model whose own mask is none of those that it is about to get."""
+    firsts = {tuple(entry.shape): index for index, (entry, _) in reversed(list(enumerate(slices.index)))}
+    patterns = [masks.for_shape(slices[index].shape[-2:]) for index in sorted(firsts.values())]
+    for name, model in results.models.items():
+        if isinstance(model, StoredResults):
+            _note(results, name, model.notes)
+            continue
+        nearest = min(patterns, key=model.other_mask)
+        _note(results, name, model.caveats(nearest, MEASURED in results.about["kspace"]))
+        _note(results, name, ["has no record of whom it learned from"] * _of_unknown_origin(model))
+        if trained_for := model.other_mask(nearest):
+            results.extras[name]["trained_for"] = trained_for
 
 
 def score(
-    models: Mapping[str, Reconstructor],
+    models: Mapping[str, Method],
     slices: SliceSet,
     masks: MaskSource,
     noise_db: float | None = None,
@@ -172,12 +228,10 @@ def score(
 ) -> Results:
     """Scores every model on every slice: with `denoise` its own image, and with `inside` only the object's pixels."""
     about = _describe(slices, masks, noise_db) | {"denoise": denoise, "inside": inside}
-    results = Results(models, [], about, {name: {} for name in models}, {})
-    for name, model in models.items():
-        for caveat in model.caveats(masks.for_shape(slices[0].shape[-2:]), MEASURED in results.about["kspace"]):
-            log.warning("Note: %s %s.", name, caveat)
+    results = Results(models, [], about, {name: {} for name in models}, {}, {name: name for name in models})
+    _add_caveats(results, slices, masks)
     seconds: dict[str, list[float]] = {name: [] for name in models}
-    collectors = [*collectors, _Pictures()]
+    collectors = [*collectors, _Pictures(), _Scale(models)]
     for solved in track(_solve_all(models, slices, masks, noise_db, denoise, seconds), "Scoring", len(slices)):
         entry = solved.entry
         where = {
@@ -193,6 +247,6 @@ def score(
             collector.add(solved)
     for collector in collectors:
         collector.finish(results)
-    for name, model in models.items():
+    for name, model in solvers(models).items():
         results.extras[name] |= model.cost() | {"seconds_per_slice": float(np.median(seconds[name]))}
     return results

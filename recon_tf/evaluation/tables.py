@@ -1,4 +1,4 @@
-"""Rows of values as CSV, Markdown and LaTeX. Users' text stays text in each."""
+"""Rows of values as CSV and Markdown. Users' text stays text in each."""
 
 import csv
 import io
@@ -6,10 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from recon_tf.evaluation.printed import Cell, Table
+
 Rows = Sequence[Mapping[str, Any]]
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "\n": " "}
-_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
 def columns(rows: Rows) -> list[str]:
@@ -34,21 +33,29 @@ def as_csv(rows: Rows) -> str:
     return text.getvalue()
 
 
-def as_markdown(rows: Rows) -> str:
-    """A pipe table."""
-    special = r"[\\|`*<>\[\]&]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])"
-    head, *body = ([re.sub(special, r"\\\g<0>", " ".join(str(cell).split())) for cell in line] for line in _grid(rows))
+def _markdown(text: Any) -> str:
+    special = r"[\\|`*<>\[\]&~$]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])"
+    return re.sub(special, r"\\\g<0>", " ".join(str(text).split()))
+
+
+def _pipe_table(head: Sequence[str], *body: Sequence[str]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in (head, ["---"] * len(head), *body))
 
 
-def as_latex(rows: Rows) -> str:
-    """A `tabular` that needs no package."""
-    escape = str.maketrans(_LATEX)
-    head, *body = (" & ".join(str(cell).translate(escape) for cell in line) + r" \\" for line in _grid(rows))
-    layout = "l" + "r" * (len(columns(rows)) - 1)
-    return "\n".join(
-        [rf"\begin{{tabular}}{{{layout}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+def as_markdown(rows: Rows) -> str:
+    """A pipe table."""
+    return _pipe_table(*([_markdown(cell) for cell in line] for line in _grid(rows)))
+
+
+def _markdown_cell(cell: Cell) -> str:
+    value = f"**{cell.value}**" if cell.bold else cell.value
+    return " ".join(filter(None, [value, cell.spread and f"± {cell.spread}", _markdown(cell.marks)]))
+
+
+def printed_markdown(table: Table) -> str:
+    """A pipe table with its notes. It has one line of headings, so each names its group."""
+    head = ["Method", *(_markdown(f"{column.heading}, {column.group}") for column in table.columns)]
+    rows = zip(
+        map(_markdown, table.labels), *(map(_markdown_cell, column.cells) for column in table.columns), strict=True
     )
-
-
-FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}
+    return _pipe_table(head, *rows) + "".join(f"\n{_markdown(note)}\n" for note in table.notes)

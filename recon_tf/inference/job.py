@@ -20,6 +20,7 @@ from recon_tf import registry
 from recon_tf.inference import placing
 from recon_tf.inference.reconstruction import Reconstruction
 from recon_tf.inference.scan import ScanOptions, ScanReconstructor
+from recon_tf.plugins import import_plugins
 from recon_tf.runs import checkpoint
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Job:
     def __init__(
         self, source: Path, options: ScanOptions, masks: MaskSource, reading: ReadOptions, everything: bool = False
     ) -> None:
+        import_plugins(options.plugin)
         if options.model:
             registry.find_record(options.model)
         self.source, self.options, self._reading = source, options, reading

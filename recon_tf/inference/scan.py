@@ -34,6 +34,7 @@ class ScanOptions:
     """How to reconstruct, and what is wanted."""
 
     model: str | None = option("A run folder or a method's name; by default the best shipped one for the input.", None)
+    plugin: str | None = option("The Python file or module that registers your own network.", None)
     part: str = option("What is written.", "magnitude", choices=PARTS)
     denoise: bool = option("Give the method's own image, in place of the one that keeps every sample.", False)
     maps: Path | None = option("Coil maps to use, in a .npy, .h5 or .cfl file.", None)

@@ -44,6 +44,22 @@ def conform(coil_images: np.ndarray, measurement: Measurement, denoise: bool) ->
         image[:] = ifftc(kspace if denoise else np.where(measurement.mask, measured, kspace))
 
 
+def with_borrowed_phase(batch: Sequence[Measurement], magnitudes: np.ndarray) -> list[Solution]:
+    """Solutions with these magnitudes. Unless real, each has the phase and coil shares of its zero-filled images."""
+    coils = ifftc(np.stack([one.kspace for one in batch]))
+    levels = rss(coils)[:, None]
+    shares = np.divide(coils, levels, np.full_like(coils, coils.shape[1] ** -0.5), where=levels > 0)
+    shares[[one.real for one in batch]] = 1
+    return list(map(Solution, batch, shares * magnitudes[:, None]))
+
+
+def by_mask(batch: Sequence[Measurement]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each run of slices that share a mask: their `(slice, coil, row, column)` k-space, and the mask."""
+    for _, group in itertools.groupby(batch, lambda one: one.mask.tobytes()):
+        run = list(group)
+        yield np.stack([one.kspace for one in run]), run[0].mask
+
+
 def _measurements(kspace: np.ndarray, mask: np.ndarray) -> Iterator[Measurement]:
     """Checks a user's arrays, and yields their slices."""
     kspace, mask = np.asarray(kspace), np.asarray(mask)
@@ -79,6 +95,10 @@ class Reconstructor(abc.ABC):
     takes_maps = False
     #: True for a method of magnitudes alone, which has no phase of its own and cannot keep samples.
     magnitude_only = False
+
+    def other_mask(self, mask: np.ndarray) -> str:
+        """The name of the mask that the model was trained for, if this one differs from it."""
+        return ""
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""

@@ -40,7 +40,7 @@ class Server:
     """
 
     def __init__(self, network: keras.Model, function: Callable[..., Any], fixed: bool) -> None:
-        self._network, self._function, self._fixed = network, function, fixed
+        self._network, self.function, self._fixed = network, function, fixed
         self._graphs: dict[tuple, Any] = {}
         self._pixels: dict[tuple, int] = {}
         self._eager_pixels = _EAGER_PIXELS
@@ -51,7 +51,7 @@ class Server:
 
     def __call__(self, inputs: Mapping[str, np.ndarray], **options: Any) -> np.ndarray:
         """The function's result. Each set of input names and `options` has its own graph."""
-        key, function = (*inputs, *options.items()), functools.partial(self._function, **options)
+        key, function = (*inputs, *options.items()), functools.partial(self.function, **options)
         self._pixels[key] = self._pixels.get(key, 0) + next(iter(inputs.values())).size
         tensors = {name: tf.convert_to_tensor(array) for name, array in inputs.items()}
         if self._pixels[key] <= self._eager_pixels:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import InputError
-from data_prep.fourier import ifftc, rss
 from data_prep.mask_source import mask_digest
 from data_prep.measurement import Measurement
-from recon_tf.methods.base import Reconstructor, Solution, as_pairs, conform, zero_filled
+from recon_tf.methods.base import Reconstructor, Solution, as_pairs, by_mask, conform, with_borrowed_phase, zero_filled
 from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.runs.record import RunRecord
 
@@ -33,6 +32,13 @@ class Trained(Reconstructor):
         self.server = Server(network, self._forward, fixed=not training)
         self.needs_calibration &= not training
         self.batch_samples *= 4 if network.count_params() > _MANY_WEIGHTS else 1
+
+    def other_mask(self, mask: np.ndarray) -> str:
+        """The name and size of the mask that the model was trained for, if this one differs from it."""
+        trained = self.record.mask
+        if not trained or trained.digest == mask_digest(mask):
+            return ""
+        return f"{trained.name}, {trained.shape[0]}x{trained.shape[1]}"
 
     def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
@@ -98,14 +104,7 @@ class ImageModel(Trained):
         return self.server({"image": images[..., None].astype(np.float32)})[..., 0]
 
     def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
-        """Unless the image is real, it borrows the phase and the coils' shares of the zero-filled images."""
-        coils = ifftc(np.stack([one.kspace for one in batch]))
-        levels = rss(coils)
-        shares = np.divide(
-            coils, levels[:, None], np.full_like(coils, coils.shape[1] ** -0.5), where=levels[:, None] > 0
-        )
-        shares[[one.real for one in batch]] = 1
-        return list(map(Solution, batch, shares * self.refine(levels)[:, None]))
+        return with_borrowed_phase(batch, self.refine(zero_filled(np.stack([one.kspace for one in batch]))))
 
 
 class KspaceModel(Trained):
@@ -161,3 +160,17 @@ class KspaceModel(Trained):
                 coil_images = np.maximum(coil_images.real, 0).astype(np.complex64)
             solutions.append(Solution(one, coil_images, one.maps))
         return solutions
+
+
+class KspaceToImage(KspaceModel):
+    """A user's network, which takes what a cascade's export takes and gives only magnitudes."""
+
+    magnitude_only, needs_calibration, takes_maps = True, False, False
+    _counted_as_training = False
+
+    def _forward(self, **inputs: Any) -> Any:
+        return self.serve(**inputs)
+
+    def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
+        images = [self.server(self.served_inputs(*run))[..., 0] for run in by_mask(batch)]
+        return with_borrowed_phase(batch, np.concatenate(images))

@@ -113,7 +113,9 @@ def load_notes(path: Path) -> dict[str, Any]:
 
 
 def named_weights(network: Any) -> dict[str, Any]:
-    """A Keras model's variables, by their path below the model."""
+    """A Keras model's variables, by their path below the model, unless it names them itself."""
+    if hasattr(network, "named_weights"):
+        return network.named_weights()
     return {variable.path.partition("/")[2]: variable for variable in network.weights}
 
 

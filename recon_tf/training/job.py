@@ -18,6 +18,7 @@ from data_prep.slice_set import SliceSet
 from data_prep.slicing import Slicing
 from recon_tf import registry
 from recon_tf.evaluation.cases import USUAL_MASK
+from recon_tf.plugins import import_plugins
 from recon_tf.registry import ZERO_FILLED, load, load_trained
 from recon_tf.runs import checkpoint
 from recon_tf.runs.record import RunRecord, read_record
@@ -57,7 +58,7 @@ def _run(settings: Settings, masks: MaskSource, dataset: Dataset, folder: Path, 
 def _finish(folder: Path, scratch: Path, masks: MaskSource, test: SliceSet) -> list[str]:
     """Writes the report and the export into `scratch`. Returns what the user must not miss."""
     from recon_tf.deployment.formats import export_model
-    from recon_tf.evaluation import report, scoring
+    from recon_tf.evaluation import report, scoring, summary
 
     log.info("Scoring the test split, then exporting.")
     model = load_trained(folder)
@@ -75,8 +76,8 @@ def _finish(folder: Path, scratch: Path, masks: MaskSource, test: SliceSet) -> l
             "Train it for longer, or on more data, before you use it."
         )
     results.about["verdicts"] = verdicts
-    report.write(results, scratch)
-    log.info("Test split: %s", report.overview(results))
+    report.write([results], scratch)
+    log.info("Test split: %s", summary.overview(results))
     export_model(model, scratch / run_folder.SAVED_MODEL)
     return verdicts
 
@@ -93,6 +94,8 @@ def _list_files(folder: Path) -> None:
         ("SavedModel", run_folder.SAVED_MODEL),
     ):
         log.info("%-13s %s", label + ":", folder / item)
+    if plugin := read_record(folder).settings.get("plugin"):
+        log.info("The run folder opens only with --plugin %s; the SavedModel needs none.", plugin)
 
 
 def _settings(flags: dict[str, Any]) -> Settings:
@@ -152,10 +155,20 @@ def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None,
     return folder
 
 
+def train_model(model: str, **options: Any) -> Path:
+    """Trains or resumes any model, given a train command's flags. Returns the run folder, with no report or export."""
+    flags, mask, slicing, reading = command.parse_options(FLAGS, options | {"model": model.lower()})
+    import_plugins(flags.get("plugin"))
+    return fit(flags, MaskSource(**mask), open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading))
+
+
 def _main(models: list[str], flags: dict, mask: dict, slicing: dict, reading: dict) -> None:
+    if "plugin" in flags:
+        import_plugins(flags["plugin"])
+        models = [*reversed(registry.REGISTERED), *models]
     model = flags.get("model", models[0]).lower()
     if model not in models:
-        raise InputError(f"--model is {model!r}; this command trains {', '.join(models)}")
+        raise InputError(f"--model is {model!r}; this command trains {', '.join(models)}, or your own with --plugin")
     train(flags | {"model": model}, MaskSource(**mask), slicing, reading)
 
 

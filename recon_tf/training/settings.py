@@ -10,7 +10,7 @@ PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 STRATEGIES = ("auto", "mirrored", "multi_worker")
 # These may change when a run is resumed: they say when to stop, where things are, or how to use the hardware.
 CHANGEABLE = (
-    *("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights"),
+    *("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights", "plugin"),
     *("strategy", "micro_batches", "recompute", "xla", "overwrite"),
 )
 
@@ -20,6 +20,7 @@ class Settings:
     """Everything that shapes a run besides its mask and data. Each model's recipe supplies the missing defaults."""
 
     model: str = option("The model to train.", "")
+    plugin: str | None = option("Your Python file or module that calls recon_tf.register.", None)
     data_dir: Path | None = option(
         "Scans, or the output of prepare. Without it: the sample, on a short schedule.", None
     )

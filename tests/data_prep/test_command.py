@@ -2,7 +2,7 @@ import pytest
 
 from data_prep import InputError, command, files, flagfiles
 from data_prep.mask_source import MaskSource
-from recon_tf.evaluate import Options
+from recon_tf.evaluation.job import Options
 from tests import helpers
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from data_prep import InputError, make_mask
+from data_prep.mask_source import MaskSource
+from data_prep.measurement import undersample
 from recon_tf import registry
 from recon_tf.deployment import formats
 from recon_tf.physics.complex import Complex
@@ -33,6 +35,17 @@ def test_the_export_takes_any_size(name, kind, tmp_path):
     formats.export_model(model, tmp_path / kind, kind)
     found = formats.open_export(tmp_path / kind, kind)(model.served_inputs(np.complex64(kspace), mask))
     samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-2 if "vigu" in name else 1e-4)
+
+
+def test_a_cascades_saved_model_ties_with_it_on_padded_kspace_from_many_coils(tmp_path):
+    model, images = untrained("cascade"), helpers.head(shape=(45, 38, 1)).T
+    formats.FORMATS["saved_model"][0](model, tmp_path)
+    kspace = np.complex64(helpers.numpy_fft(samples.coil_images(images, 20)[0]) + helpers.random_complex((20, 38, 45)))
+    kspace[..., :6] = kspace[..., -6:] = 0
+    given = [undersample(kspace, MaskSource(acceleration=3, acs=8).for_shape((38, 45)))]
+    (ours,), (theirs,), (plain,) = (one.solve(given) for one in (model, *map(registry.load, (tmp_path, "zero_filled"))))
+    samples.assert_close(theirs.magnitude, ours.magnitude, 1e-4)
+    assert np.abs(ours.magnitude - plain.magnitude).max() > 1e-2 * ours.magnitude.max()
 
 
 def test_the_graph_gives_the_first_slices_results():

@@ -79,10 +79,13 @@ def _prostate(scan: KspaceScan, calibration: StoredArray | None, grid: Encoding 
     return dataclasses.replace(scan, calibration=reference)
 
 
-def _cropped(scan: KspaceScan, shape: tuple[int, int]) -> KspaceScan:
+def crop_moves(grid: tuple[int, ...], shape: tuple[int, ...]) -> dict[int, int]:
     """fastMRI's crop starts at `(n - size) // 2`, a pixel before ours for an odd size of an even n: the image moves."""
-    sizes = zip((-2, -1), scan.kspace.shape[2:], shape, strict=True)
-    moves = {axis: 1 for axis, whole, kept in sizes if kept % 2 > whole % 2}
+    return {axis: 1 for axis, whole, kept in zip((-2, -1), grid, shape, strict=True) if kept % 2 > whole % 2}
+
+
+def _cropped(scan: KspaceScan, shape: tuple[int, int]) -> KspaceScan:
+    moves = crop_moves(scan.kspace.shape[2:], shape)
     if not moves:
         return dataclasses.replace(scan, image_shape=shape)
     kspace, calibration = (
