@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,20 @@ import numpy as np
 from data_prep.command import check_options, option
 from data_prep.errors import InputError
 from data_prep.fourier import center_fit
-from data_prep.masks import MASK_KINDS, MAX_SIDE, Shape, accelerated_mask, check_rate, make_mask
+from data_prep.masks import (
+    MASK_KINDS,
+    MAX_SIDE,
+    Shape,
+    accelerated_mask,
+    check_rate,
+    keeps_columns,
+    make_mask,
+    stretched,
+)
 
+log = logging.getLogger(__name__)
 _SUFFIXES = (".mat", ".npy", ".png", ".tif", ".tiff")
-_ACS = 24
+_ACS, _MOST_DISTORTION = 24, 4
 
 
 def _matlab_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -100,6 +111,17 @@ def _frame_masks(path: Path, shape: Shape, frames: int) -> np.ndarray | None:
     return masks.copy() if is_centred else np.fft.fftshift(masks, (1, 2))
 
 
+def _check_stretch(path: Path, mask: np.ndarray, shape: Shape) -> None:
+    """Refuses a mask whose size suggests that it means something else. Any other is announced."""
+    sizes = "{}: the mask is {}x{} but the slices are {}x{}".format(path, *mask.shape, *shape)
+    if mask.shape == shape[::-1]:
+        raise InputError(f"{sizes}; transpose it")
+    distortion = shape[0] / mask.shape[0] * mask.shape[1] / shape[1]
+    if not keeps_columns(mask) and max(distortion, 1 / distortion) > _MOST_DISTORTION:
+        raise InputError(f"{sizes}; a row for each frame needs k-space with as many frames and columns")
+    log.info("%s, so it is stretched, at the same rate.", sizes)
+
+
 @dataclasses.dataclass(frozen=True)
 class MaskSource:
     """Gives the same mask for a shape every time. It is false when no mask was asked for."""
@@ -144,6 +166,11 @@ class MaskSource:
             return f"{self.mask}_{self.acceleration}x_acs{self.acs}"
         return self.mask_file.stem if self.mask_file else f"{self.mask}_{self.rate:g}" if self else ""
 
+    @property
+    def seeded(self) -> bool:
+        """Whether another seed gives another pattern."""
+        return self.mask not in (None, "radial", "spiral")
+
     @functools.cached_property
     def _made(self) -> dict[Shape, np.ndarray]:
         return {}
@@ -168,11 +195,8 @@ class MaskSource:
             raise InputError("give --mask and --rate (such as --mask gauss1d --rate 30), or --mask_file")
         mask = read_mask(self.mask_file)
         if mask.shape not in (shape, (1, shape[1])):
-            raise InputError(
-                f"{self.mask_file}: the mask is {mask.shape[0]}x{mask.shape[1]} but the slices are "
-                f"{shape[0]}x{shape[1]}; use a mask of that size, or --mask and --rate"
-            )
-        return np.broadcast_to(mask, shape).copy()
+            _check_stretch(self.mask_file, mask, shape)
+        return stretched(mask, shape)
 
     def describe(self, shape: Shape) -> dict[str, Any]:
         """A record of the mask for `shape`: its name, achieved rate in percent, and a digest of its pattern."""

@@ -157,11 +157,11 @@ def make_mask(kind: str, rate: float, shape: Shape = (256, 256), seed: int = 0) 
 
 
 def accelerated_mask(kind: str, acceleration: int, acs: int, shape: Shape, seed: int = 0) -> np.ndarray:
-    """`acs` central columns, and around them every `acceleration`-th one, or as many at random."""
+    """`acs` central columns, and around them every `acceleration`-th one from `seed` on, or as many at random."""
     if acs > shape[1]:
         raise InputError(f"--acs is {acs}, but the slices have only {shape[1]} columns")
     center = center_fit(np.ones(acs, bool), shape[1:])
-    columns = center | (_offsets(shape[1]) % acceleration == 0)
+    columns = center | (_offsets(shape[1]) % acceleration == (0 if kind == "random" else seed % acceleration))
     if kind == "random":
         columns[~center] = np.random.default_rng(seed).permutation(columns[~center])
     return np.tile(columns, (shape[0], 1))
@@ -170,3 +170,17 @@ def accelerated_mask(kind: str, acceleration: int, acs: int, shape: Shape, seed:
 def keeps_columns(mask: np.ndarray) -> bool:
     """Whether every row is sampled alike, so that a strip of rows is a problem of its own."""
     return bool((mask == mask[..., :1, :]).all())
+
+
+def _stretched_rows(mask: np.ndarray, size: int) -> np.ndarray:
+    """Each row at `size` columns. The running count of samples is interpolated, so their density is kept."""
+    width = mask.shape[1]
+    counts = np.cumsum(np.tile(mask, 3), axis=1)  # k-space is periodic
+    edges = (np.arange(size + 1) - size // 2 - 0.5) * width / size + width // 2 + width - 0.5
+    reached = np.array([np.interp(edges, np.arange(3 * width), row) for row in counts]) * size / width
+    return np.diff(np.floor(reached + 0.5 + 1e-6)) > 0
+
+
+def stretched(mask: np.ndarray, shape: Shape) -> np.ndarray:
+    """A centred mask at another shape, with its rate, its full centre and its fall in density. Lines stay lines."""
+    return _stretched_rows(_stretched_rows(mask, shape[1]).T, shape[0]).T.copy()

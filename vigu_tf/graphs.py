@@ -67,7 +67,7 @@ def _draw(options: Options, mask: dict, reading: dict) -> bytes:
         raise InputError(f"{options.model} is a {record.model}, which has no graphs; give a ViGU")
     image = _read_slice(options, Slicing(**record.slicing), ReadOptions(**reading))
     point = _point(options.node, len(image))
-    pattern = MaskSource(**mask).for_shape(image.shape) if mask else checkpoint.trained_mask(folder)
+    pattern = MaskSource(**mask or {"mask_file": folder / checkpoint.MASK}).for_shape(image.shape)
     seen = zero_filled(fftc(image)[None, None] * pattern)[..., None]
     found = load_trained(folder).network.encoder_graphs(seen * np.float32(record.input_peak / seen.max()))
     graphs = [

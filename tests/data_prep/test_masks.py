@@ -114,13 +114,35 @@ def test_a_list_of_columns_fits_any_number_of_rows(tmp_path):
         (np.ones((2, 64, 64)), "found shape"),
         (~make_mask("gauss2d", 20, (64, 64)), "inverted"),
         (~make_mask("gauss1d", 30, (64, 256)), "inverted"),
-        (make_mask("gauss2d", 20, (48, 64)), "48x64 but the slices are 64x64"),
     ],
 )
 def test_unusable_files_name_the_cause(tmp_path, array, cause):
     np.save(tmp_path / "mask.npy", array)
     with pytest.raises(InputError, match=cause):
         MaskSource(mask_file=tmp_path / "mask.npy").for_shape((64, 64))
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (640, 256), (218, 170), (320, 369), (65, 128)])
+@pytest.mark.parametrize("kind", ["gauss1d", "equispaced", "gauss2d"])
+def test_a_mask_file_keeps_its_rate_centre_and_lines_at_any_size(tmp_path, kind, shape):
+    np.save(tmp_path / "mask.npy", stored := make_mask(kind, 30))
+    mask = MaskSource(mask_file=tmp_path / "mask.npy").for_shape(shape)
+    assert mask.shape == shape
+    assert mask.mean() == pytest.approx(0.3, abs=0.01)
+    assert mask[tuple(slice(side // 2 - side // 32, side // 2 + side // 32 + 1) for side in shape)].all()
+    assert (mask == mask[0]).all() == (kind != "gauss2d")
+    assert mask[:, : shape[1] // 4].mean() == pytest.approx(stored[:, :64].mean(), abs=0.03)
+    if shape == stored.shape or (shape[1] == 256 and kind != "gauss2d"):
+        assert (mask[:256] == stored).all()
+
+
+def test_a_transposed_mask_file_and_rows_meant_for_frames_are_refused(tmp_path):
+    np.save(tmp_path / "mask.npy", [make_mask("gauss1d", 30, (1, 64), seed)[0] for seed in range(8)])
+    with pytest.raises(InputError, match="8x64 but the slices are 64x64; a row for each frame"):
+        MaskSource(mask_file=tmp_path / "mask.npy").for_shape((64, 64))
+    np.save(tmp_path / "mask.npy", make_mask("gauss2d", 20, (48, 64)))
+    with pytest.raises(InputError, match="48x64 but the slices are 64x48; transpose it"):
+        MaskSource(mask_file=tmp_path / "mask.npy").for_shape((64, 48))
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -180,9 +180,9 @@ def test_bad_data_gives_one_line(tmp_path, fault, cause):
 
 def test_a_bad_rate_mask_or_vgg_gives_one_line(people, tmp_path):
     flags = ["--data_dir", people, "--run_dir", tmp_path / "run", "--tiny"]
-    np.save(tmp_path / "mask.npy", make_mask("gauss1d", 30, (128, 128)))
+    np.save(tmp_path / "mask.npy", make_mask("gauss2d", 30, (16, 256)))
     assert "from 1 to 100" in helpers.one_line_error(TRAIN, "--mask=gauss1d", "--rate=0", *flags)
-    assert "128x128 but the slices are 256x256" in helpers.one_line_error(
+    assert "16x256 but the slices are 256x256" in helpers.one_line_error(
         TRAIN, "--mask_file", tmp_path / "mask.npy", *flags
     )
     offline = {"HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"}
