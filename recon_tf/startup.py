@@ -2,12 +2,15 @@
 
 import ctypes
 import importlib
+import logging
 import os
 import platform
+import shutil
 import sys
 
 from data_prep import command
 
+log = logging.getLogger(__name__)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
@@ -18,20 +21,36 @@ def _reuse_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
-def import_tensorflow() -> None:
-    """Imports TensorFlow quietly, unless the program already has. In one of our commands, tunes the allocator too.
-
-    TensorFlow's libraries print as they load, before they read TF_CPP_MIN_LOG_LEVEL; set it to 0 to see everything.
-    """
-    if "tensorflow" in sys.modules:
-        return
-    if command.running:
-        _reuse_freed_memory()
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
-        return
+def _import_quietly() -> None:
+    """TensorFlow's libraries print as they load, before they read TF_CPP_MIN_LOG_LEVEL."""
     with open(os.devnull, "w") as nowhere, os.fdopen(os.dup(2), "w") as stderr:
         os.dup2(nowhere.fileno(), 2)
         try:
             importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
         finally:
             os.dup2(stderr.fileno(), 2)
+
+
+def note_unused_gpu() -> None:
+    """A quiet TensorFlow hides the reason why CUDA did not load, and goes on with the CPU."""
+    wanted = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+    if wanted and not importlib.import_module("tensorflow").config.list_physical_devices("GPU"):
+        log.info(
+            "Note: NVIDIA's driver is installed but TensorFlow finds no GPU, so this runs on the CPU. "
+            "Install the [gpu] extra; TF_CPP_MIN_LOG_LEVEL=0 shows CUDA's error."
+        )
+
+
+def import_tensorflow() -> None:
+    """Imports TensorFlow, unless the program already has: quietly, and taking GPU memory only as it is needed.
+
+    In one of our commands, tunes the allocator too. Set TF_CPP_MIN_LOG_LEVEL to 0 to see all that TensorFlow prints.
+    """
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    if command.running:
+        _reuse_freed_memory()
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
+        _import_quietly()
+    note_unused_gpu()

@@ -30,7 +30,9 @@ class UNetDiscriminator(Network):
             x = unit(x, training=training)
             skips.append(x)
         for unit, skip in zip(self.up, skips[2::-1], strict=True):
-            x = ops.concatenate([unit(ops.image.resize(x, skip.shape[1:3]), training=training), skip], axis=-1)
+            # Resizing has a float32 gradient whatever its input's type, and XLA refuses a mismatch.
+            doubled = ops.image.resize(ops.cast(x, "float32"), skip.shape[1:3])
+            x = ops.concatenate([unit(doubled, training=training), skip], axis=-1)
         for unit in self.head:
             x = unit(x, training=training)
         return x

@@ -151,6 +151,9 @@ def _check(model: Trained, run: Runner) -> None:
 
 def export_model(model: Trained, folder: Path, kind: str = "saved_model") -> None:
     """Writes `model` into `folder`, replacing any earlier export."""
+    import tensorflow as tf
+
     with files.staged(folder) as scratch:
         FORMATS[kind][0](model, scratch)
-        _check(model, open_export(scratch, kind))
+        with tf.device("CPU:0"):  # a GPU rounds float32 products to TF32, by more than the tolerance
+            _check(model, open_export(scratch, kind))

@@ -24,6 +24,8 @@ class Cluster:
         self.local = [int(number) for number in strategy.experimental_local_results(numbered)]
         self.workers, self.worker = self.replicas // len(self.local), self.local[0] // len(self.local)
         self.chief = self.worker == 0
+        #: This worker's GPUs.
+        self.gpus = tf.config.get_visible_devices("GPU")
         self._summed = tf.function(
             lambda values: strategy.reduce("SUM", strategy.run(tf.identity, (values,)), None), autograph=False
         )
@@ -60,6 +62,14 @@ def _configured_workers() -> int:
         raise InputError(f"TF_CONFIG must be JSON with a cluster and this process's task in it ({error!r})") from error
 
 
+def _own_gpus(tasks: int) -> list[tf.config.PhysicalDevice]:
+    """This task's share of the GPUs of a node that runs `tasks`, unless Slurm has already shared them out."""
+    gpus = tf.config.list_physical_devices("GPU")
+    if "SLURM_GPUS_PER_TASK" in os.environ or len(gpus) < max(tasks, int(os.environ.get("SLURM_GPUS_ON_NODE", "0"))):
+        return gpus
+    return gpus[int(os.environ["SLURM_LOCALID"]) :: tasks][: len(gpus) // tasks]
+
+
 def _slurm_cluster() -> tf.distribute.cluster_resolver.ClusterResolver:
     """The tasks of this job step. TensorFlow's own resolver needs GPUs, and sorts node10 before node9."""
     # Not public, so it is imported only where Slurm needs it.
@@ -69,11 +79,14 @@ def _slurm_cluster() -> tf.distribute.cluster_resolver.ClusterResolver:
     counts = slurm.expand_tasks_per_node(os.environ["SLURM_STEP_TASKS_PER_NODE"])
     first_port = 20_000 + int(os.environ["SLURM_JOB_ID"]) % 700 * 16  # so that two jobs can share a node
     workers = [f"{host}:{first_port + n}" for host, count in zip(hosts, counts, strict=True) for n in range(count)]
+    tasks_beside = [count for count in counts for _ in range(count)]
+    gpus = _own_gpus(tasks_beside[int(os.environ["SLURM_PROCID"])])
+    tf.config.set_visible_devices(gpus, "GPU")
     return tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec({"worker": workers}),
         task_type="worker",
         task_id=int(os.environ["SLURM_PROCID"]),
-        num_accelerators={"GPU": len(tf.config.list_physical_devices("GPU"))},
+        num_accelerators={"GPU": len(gpus)},
     )
 
 
@@ -97,7 +110,7 @@ def join(kind: str) -> Cluster:
 def dtype_policy(precision: str) -> str:
     """The Keras policy for `--precision`. "auto" is bfloat16 on GPUs that have it, and otherwise float32."""
     if precision == "auto":
-        details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+        details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
         oldest = min((one.get("compute_capability", (0, 0)) for one in details), default=(0, 0))
         precision = "bfloat16" if oldest >= (8, 0) else "float32"
     return precision if precision == "float32" else f"mixed_{precision}"

@@ -1,5 +1,6 @@
 """A run's history, one row per validation, as CSV, TensorBoard events and a convergence plot."""
 
+import logging
 from pathlib import Path
 
 import tensorflow as tf
@@ -8,6 +9,8 @@ from data_prep import files
 from recon_tf.evaluation import figures, tables
 from recon_tf.runs.checkpoint import HISTORY
 from recon_tf.training.run_folder import EVENTS, PLOT
+
+log = logging.getLogger(__name__)
 
 
 class History:
@@ -25,6 +28,10 @@ class History:
         self._events.flush()
 
     def write(self, rows: list[dict[str, float]]) -> None:
-        """Writes the table and the plot."""
-        files.write_text(self._folder / HISTORY, tables.as_csv(rows))
-        files.write_bytes(self._folder / PLOT, figures.convergence({self._model: rows}))
+        """Writes the table and the plot. Windows cannot replace a file that is open; the state has every row."""
+        views = {HISTORY: tables.as_csv(rows).encode(), PLOT: figures.convergence({self._model: rows})}
+        for name, content in views.items():
+            try:
+                files.write_bytes(self._folder / name, content)
+            except PermissionError:
+                log.warning("%s cannot be replaced. If it is open, close it, and it catches up.", self._folder / name)

@@ -49,6 +49,7 @@ def _run(settings: Settings, masks: MaskSource, dataset: Dataset, folder: Path, 
             sampled = f"{masks} ({record.mask.achieved_rate}% sampled)" if record.mask else "masks of every kind"
             log.info("Training %s with %s, in %s", settings.model, sampled, folder)
             log.info("Split by person: %s.", "; ".join(f"{name} {split}" for name, split in splits.items()))
+            log.info("%s", stepper.describe(learner, team))
             if team.replicas > 1:
                 log.info("%d replicas; this is worker %d of %d.", team.replicas, team.worker + 1, team.workers)
             with files.writing(folder):

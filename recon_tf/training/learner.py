@@ -17,6 +17,7 @@ from recon_tf.nn.layers import Block, Unit, iterate_spectral_norms, sublayers
 from recon_tf.physics.complex import Tensor
 from recon_tf.runs.checkpoint import named_weights
 from recon_tf.training.fused_norm import fused_batch_norm
+from recon_tf.training.optimizers import SharedLossScale
 from recon_tf.training.settings import Settings
 
 Batch = dict[str, Tensor]
@@ -56,7 +57,7 @@ class Learner(abc.ABC):
         """Adds a built network and its optimiser to the state that is saved."""
         self._peak_rates[name] = float(optimizer.learning_rate.numpy())
         if self.settings.precision == "float16":
-            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+            optimizer = SharedLossScale(optimizer)
         optimizer.build(network.trainable_variables)
         self.networks[name], self.optimizers[name] = network, optimizer
         for layer in sublayers(network):

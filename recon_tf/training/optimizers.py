@@ -1,4 +1,4 @@
-"""Adam in one fused update, and Adam with gradient centralisation."""
+"""Adam in one fused update, Adam with gradient centralisation, and loss scaling over replicas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -61,6 +61,15 @@ class CentralizedAdam(FusedAdam):
     def get_config(self) -> dict[str, Any]:
         """The arguments that rebuild this optimiser."""
         return {**super().get_config(), "transposed": list(self.transposed)}
+
+
+class SharedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a float16 step that overflows on any replica. Keras's own looks only at the first."""
+
+    def check_finite(self, grads: Sequence[Tensor]) -> Tensor:
+        """Whether every replica's gradients are finite."""
+        overflowed = 1 - tf.cast(super().check_finite(grads), tf.float32)
+        return tf.distribute.get_replica_context().all_reduce("SUM", overflowed) == 0
 
 
 def transposed_kernels(network: keras.Layer) -> list[str]:

@@ -1,8 +1,9 @@
 """A learner's train step as traced functions, fed by `tf.data` and spread over replicas and micro-batches."""
 
+import collections
 import functools
 import itertools
-from collections.abc import Callable, Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable
 from typing import Any
 
 import keras
@@ -17,6 +18,8 @@ from recon_tf.runs.record import RunRecord
 from recon_tf.training.cluster import Cluster, dtype_policy
 from recon_tf.training.learner import Batch, Learner, Losses
 from recon_tf.training.settings import Settings
+
+_THREADS_PER_GPU = 4
 
 
 def check_fit(settings: Settings, cluster: Cluster) -> None:
@@ -43,21 +46,48 @@ def make_learner(
         keras.config.set_dtype_policy("float32")
 
 
-def _draws(learner: Learner, cluster: Cluster, first: int) -> Iterator[tuple[dict[str, np.ndarray], ...]]:
-    """For each micro-batch of each step, the examples of this worker's replicas."""
-    parts = learner.settings.micro_batches
-    size = learner.settings.batch_size // parts // cluster.replicas
-    for step in itertools.count(first):
-        for part in range(parts):
-            starts = ((part * cluster.replicas + replica) * size for replica in cluster.local)
-            yield tuple(learner.draw(step, range(start, start + size)) for start in starts)
+def _draw(learner: Learner, cluster: Cluster, number: int) -> tuple[dict[str, np.ndarray], ...]:
+    """The examples of this worker's replicas in one micro-batch, counted from the start of the run."""
+    step, part = divmod(number, learner.settings.micro_batches)
+    size = learner.settings.batch_size // learner.settings.micro_batches // cluster.replicas
+    starts = ((part * cluster.replicas + replica) * size for replica in cluster.local)
+    return tuple(learner.draw(step, range(start, start + size)) for start in starts)
+
+
+def _feed(learner: Learner, cluster: Cluster, first: int) -> tf.data.Dataset:
+    """The micro-batches in order from step `first` on. To keep up with GPUs, several threads draw them."""
+    draw, start = functools.partial(_draw, learner, cluster), first * learner.settings.micro_batches
+    layout = draw(start)
+    shapes = [array.shape if learner.fixed_shapes else (None,) * array.ndim for array in tf.nest.flatten(layout)]
+
+    @tf.autograph.experimental.do_not_convert
+    def drawn(number: tf.Tensor) -> Any:
+        arrays = tf.numpy_function(lambda n: tf.nest.flatten(draw(int(n))), [number], [tf.float32] * len(shapes))
+        return tf.nest.pack_sequence_as(layout, list(map(tf.ensure_shape, tf.nest.flatten(arrays), shapes)))
+
+    threads = _THREADS_PER_GPU * len(cluster.gpus) or None
+    return tf.data.Dataset.counter(start).map(drawn, threads).prefetch(2)
+
+
+def uses_xla(learner: Learner, cluster: Cluster) -> bool:
+    """As `--xla` says. XLA slows convolutions on a CPU, compiles anew for each shape, and cannot span replicas."""
+    suits = bool(cluster.gpus) and learner.fixed_shapes and cluster.replicas == 1
+    return suits if learner.settings.xla is None else learner.settings.xla
+
+
+def describe(learner: Learner, cluster: Cluster) -> str:
+    """The devices and the arithmetic, for the log."""
+    names = collections.Counter(
+        tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in cluster.gpus
+    )
+    devices = ", ".join(f"{count} x {name or 'GPU'}" for name, count in names.items()) or "CPU"
+    precision = dtype_policy(learner.settings.precision).removeprefix("mixed_")
+    return f"Devices: {devices}. Precision: {precision}{', with XLA' * uses_xla(learner, cluster)}."
 
 
 def _trace(learner: Learner, cluster: Cluster, spec: Any, phase: Hashable) -> tuple[Callable[..., Any], ...]:
     """What runs before a step's micro-batches, on each one, and after them."""
-    strategy, xla = cluster.strategy, learner.settings.xla
-    if xla is None:  # XLA slows convolutions on a CPU, compiles anew for each shape, and cannot span replicas
-        xla = bool(tf.config.list_logical_devices("GPU")) and learner.fixed_shapes and cluster.replicas == 1
+    strategy, xla = cluster.strategy, uses_xla(learner, cluster)
 
     def on_batches(batches: tuple[Batch, ...]) -> Losses:
         spread = strategy.experimental_distribute_values_from_function(
@@ -75,12 +105,8 @@ def _trace(learner: Learner, cluster: Cluster, spec: Any, phase: Hashable) -> tu
 
 def steps(learner: Learner, cluster: Cluster, first: int = 0) -> Generator[dict[str, float]]:
     """Takes the learner's steps from `first` on, and yields each one's losses averaged over the whole batch."""
-    draws = functools.partial(_draws, learner, cluster, first)
-    spec = tf.nest.map_structure(
-        lambda array: tf.TensorSpec(array.shape if learner.fixed_shapes else (None,) * array.ndim), next(draws())
-    )
-    feed = iter(tf.data.Dataset.from_generator(draws, output_signature=spec).prefetch(2))
-    traced = functools.cache(functools.partial(_trace, learner, cluster, spec))
+    feed = iter(_feed(learner, cluster, first))
+    traced = functools.cache(functools.partial(_trace, learner, cluster, feed.element_spec))
     for step in itertools.count(first):
         begin, middle, end = traced(learner.phase(step))
         begin()
