@@ -86,6 +86,11 @@ class SliceSet:
         """Whether a slice comes as measured k-space, and not as an image."""
         return self.index[index][0].measured and not self.magnitudes
 
+    @property
+    def any_measured(self) -> bool:
+        """Whether any slice comes as measured k-space."""
+        return not self.magnitudes and any(entry.measured for entry in self.entries)
+
     def as_magnitudes(self) -> "SliceSet":
         """The same slices, with measured k-space replaced by its square root-sum-of-squares image."""
         return SliceSet(self.file, self.entries, self.size, magnitudes=True)

@@ -44,7 +44,7 @@ class Recipe:
         quick: What replaces them on the embedded sample.
         method: Runs the network on measurements.
         input_peak: For an `ImageModel`, the maximum that each input slice is scaled to when there is no reference.
-        real_images: Whether the model holds only for k-space simulated from magnitude images.
+        real_images: Whether the model, if it learns from images, holds only for k-space simulated from magnitudes.
         continuous: False if rounding can change a discrete choice inside the network, such as a graph's neighbours.
     """
 
@@ -59,9 +59,10 @@ class Recipe:
     real_images: bool = True
     continuous: bool = True
 
-    def splits(self, dataset: Dataset) -> dict[str, SliceSet]:
-        """The slices as this model learns from them."""
-        return {name: split.as_magnitudes() if self.real_images else split for name, split in dataset.splits.items()}
+    def splits(self, dataset: Dataset, magnitudes: bool = False) -> dict[str, SliceSet]:
+        """The slices as this model learns from them: k-space as it was measured, unless it cannot or `magnitudes`."""
+        magnitudes |= self.real_images and not self.method.magnitude_only
+        return {name: split.as_magnitudes() if magnitudes else split for name, split in dataset.splits.items()}
 
 
 #: Users' networks, which `recon_tf.register` adds.
@@ -92,9 +93,8 @@ def new_record(name: str, tiny: bool = False, **fields: Any) -> RunRecord:
     """The record of a new network, with any further `fields` of `RunRecord`."""
     recipe = get_recipe(name)
     network = dict(recipe.tiny if tiny else recipe.config)
-    return RunRecord(
-        model=name, network=network, input_peak=recipe.input_peak, real_images=recipe.real_images, **fields
-    )
+    fields.setdefault("real_images", recipe.real_images)
+    return RunRecord(model=name, network=network, input_peak=recipe.input_peak, **fields)
 
 
 def _saved_model(model: str | Path) -> Path | None:

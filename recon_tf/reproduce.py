@@ -98,6 +98,7 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     data, folder = _prepared(options, training.get("data_dir"), slicing, reading), options.output_dir / "runs"
     dataset = open_dataset(data, slicing=slicing)
     output.reserve(_JOB, ["runs/"])
+    magnitudes = training.setdefault("magnitudes", True)
     training |= {"data_dir": data} if "data_dir" in training else {}
     trained = (cell for cell in cells if cell.model != registry.ZERO_FILLED and not cell.noise_db)
     runs = {cell: training | {"model": cell.model, "run_dir": folder / cell.run_name} for cell in trained}
@@ -109,7 +110,8 @@ def main(flags: dict, training: dict, slicing: dict, reading: dict) -> None:
     if not job.is_chief(training):
         return
     seen = {cell.run_name: read_record(folder / cell.run_name).seen for cell in runs}
-    test, rows = scoring.unseen(dataset.splits["test"].as_magnitudes(), seen).spread(options.max_slices), []
+    test = dataset.splits["test"].as_magnitudes() if magnitudes else dataset.splits["test"]
+    test, rows = scoring.unseen(test, seen).spread(options.max_slices), []
     for name in dict.fromkeys(cell.test_name for cell in cells):
         shared = [cell for cell in cells if cell.test_name == name]
         masks, report = shared[0].masks(options.mask_file), output.below(Path("reports", name))

@@ -5,7 +5,6 @@ import numpy as np
 
 from recon_tf.nn.discriminator import Discriminator
 from recon_tf.physics.complex import Tensor
-from recon_tf.physics.operators import undersample
 from recon_tf.training.image_learner import DISCRIMINATOR, ImageLearner
 from recon_tf.training.learner import Batch, Losses
 from recon_tf.training.optimizers import CentralizedAdam, transposed_kernels
@@ -16,6 +15,7 @@ class ContentLearner(ImageLearner):
     """What the paper's models share: augmentation before undersampling, and three content losses."""
 
     degrees = 20.0
+    input_peak = 0.5  # volumes are scaled to a maximum of 1, which leaves a typical zero-filled slice at about half
 
     def draw_example(self, image: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The slice, scaled by its volume's maximum, and its warp."""
@@ -26,7 +26,7 @@ class ContentLearner(ImageLearner):
         images = batch["image"]
         if self.settings.augment:
             images = augment.augment(images, batch["affine"], batch["elastic"], batch["gamma"])
-        return undersample(images, self.mask), images
+        return self.undersample(images, batch), images
 
     def content_losses(self, result: Tensor, reference: Tensor) -> Losses:
         """The first three terms of equation 18."""

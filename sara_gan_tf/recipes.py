@@ -5,8 +5,6 @@ from sara_gan_tf.baselines import dagan, wasserstein
 from sara_gan_tf.generator import Generator
 from sara_gan_tf.learner import NoSpectralNormLearner, SaraGanLearner
 
-# Training scales each volume to a maximum of 1, which leaves a typical zero-filled slice at about half of that.
-_INPUT_PEAK = 0.5
 _PAPER = {"epochs": 30, "batch_size": 16, "learning_rate": 1e-4, "schedule": "paper"}
 _QUICK = {
     "epochs": 3,
@@ -28,7 +26,7 @@ def _sara_gan(attention: bool = True, spectral: bool = True) -> Recipe:
         tiny={"width": 4, "blocks": 1, **parts},
         defaults=_PAPER,
         quick=_QUICK,
-        input_peak=_INPUT_PEAK,
+        input_peak=SaraGanLearner.input_peak,
     )
 
 
@@ -40,7 +38,7 @@ def _dagan(learner: type, rate: float) -> Recipe:
         tiny={"width": 2},
         defaults=_PAPER | {"batch_size": 25, "learning_rate": rate},
         quick=_QUICK | {"epochs": 2},
-        input_peak=_INPUT_PEAK,
+        input_peak=SaraGanLearner.input_peak,
     )
 
 

@@ -32,6 +32,17 @@ def models(*quick, others=registry.MODELS):
     return [*quick, *(pytest.param(name, marks=pytest.mark.exhaustive) for name in others if name not in quick)]
 
 
+def learner_of(name, dataset, masks=MASK, **flags):
+    """The untrained learner of a model: a tiny one, unless the flags say otherwise."""
+    from recon_tf.training import cluster, stepper
+    from recon_tf.training.settings import Settings
+
+    recipe = registry.get_recipe(name)
+    settings = Settings(**recipe.defaults | TINY | flags)
+    slices, record = recipe.splits(dataset, settings.magnitudes)["train"], registry.new_record(name, settings.tiny)
+    return stepper.make_learner(record, settings, slices, masks, cluster.join(settings.strategy))
+
+
 def head(seed=0, shape=(32, 32, 4)):
     """An elliptical cylinder with texture, as an RAS array."""
     x, y = np.meshgrid(*(np.linspace(-1, 1, size) for size in shape[:2]), indexing="ij")

@@ -4,7 +4,6 @@ import keras
 import numpy as np
 
 from recon_tf.physics.complex import Tensor
-from recon_tf.physics.operators import undersample
 from recon_tf.training.image_learner import DISCRIMINATOR, ImageLearner, Updates
 from recon_tf.training.learner import Batch, Losses
 from recon_tf.training.optimizers import FusedAdam
@@ -19,6 +18,7 @@ class ViguLearner(ImageLearner):
     """Charbonnier losses in both domains, and the VGG loss."""
 
     discriminator_first = False
+    input_peak = 0.9  # slices are scaled to a maximum of 1, which leaves a typical zero-filled one at about this
 
     def make_optimizer(self, name: str, network: keras.Model) -> keras.Optimizer:
         """Adam."""
@@ -39,7 +39,7 @@ class ViguLearner(ImageLearner):
 
     def make_pair(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Undersamples."""
-        return undersample(batch["image"], self.mask), batch["image"]
+        return self.undersample(batch["image"], batch), batch["image"]
 
     def content_losses(self, result: Tensor, reference: Tensor) -> Losses:
         """Equation 7."""

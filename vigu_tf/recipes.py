@@ -5,8 +5,6 @@ from vigu_tf.baselines import npidd, swinmr
 from vigu_tf.learner import ViguGanLearner, ViguLearner
 from vigu_tf.unet import Vigu
 
-# Training scales each slice to a maximum of 1, which leaves a typical zero-filled slice at about 0.9.
-_INPUT_PEAK = 0.9
 # On the paper's 4,000 training slices, 200 epochs are 100,000 steps.
 _PAPER = {"epochs": 200, "batch_size": 8, "learning_rate": 6e-4, "schedule": "paper"}
 _QUICK = {
@@ -28,7 +26,7 @@ def _vigu(patch: int, learner: type) -> Recipe:
         tiny={"patch": patch, "width": 8, "depths": [1, 1, 1, 1, 0, 0, 1], "pooling": "max"},
         defaults=_PAPER,
         quick=_QUICK,
-        input_peak=_INPUT_PEAK,
+        input_peak=ViguLearner.input_peak,
         continuous=False,
     )
 
@@ -45,7 +43,7 @@ RECIPES = {
         tiny={"width": 8, "groups": 1, "depth": 2, "heads": 2},
         defaults=_PAPER | {"epochs": 240, "learning_rate": 2e-4},
         quick=_QUICK | {"batch_size": 1, "strip_rows": 16, "val_slices": 2},
-        input_peak=_INPUT_PEAK,
+        input_peak=ViguLearner.input_peak,
     ),
     "npidd_gan": Recipe(
         network=npidd.Generator,
@@ -54,6 +52,6 @@ RECIPES = {
         tiny={"widths": [4, 4, 4, 4, 8]},
         defaults=_PAPER | {"epochs": 30, "learning_rate": 1e-4},  # at 1e-3, the shortcuts diverge
         quick=_QUICK | {"strip_rows": 32},
-        input_peak=_INPUT_PEAK,
+        input_peak=ViguLearner.input_peak,
     ),
 }

@@ -67,10 +67,11 @@ class CascadeLearner(Learner):
         places = collections.Counter(number - number % span for number in numbers)
         for number in places:
             one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
+            masks = self.example_masks(rng)
             if self.slices.measured(picked[number]):
-                drawn.append(examples.from_kspace(one, layout, self.masks, rng))
+                drawn.append(examples.from_kspace(one, layout, masks, rng))
             else:
-                drawn.append(from_image(one, layout, self.masks, rng, self.settings.augment))
+                drawn.append(from_image(one, layout, masks, rng, self.settings.augment))
         return stack(drawn) | {"share": np.array(list(places.values()), np.float32) / len(numbers)}
 
     def validation_case(self, slices: SliceSet, index: int) -> Case:

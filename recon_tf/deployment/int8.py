@@ -25,7 +25,7 @@ def _cases(model: Trained, dataset: Dataset, split: str) -> list[cases.Case]:
     masks = cases.USUAL_MASK
     if model.folder and model.record.mask:
         masks = MaskSource(mask_file=model.folder / checkpoint.MASK)
-    slices = get_recipe(model.record.model).splits(dataset)[split].spread(_SLICES)
+    slices = get_recipe(model.record.model).splits(dataset, model.record.real_images)[split].spread(_SLICES)
     return [cases.make_case(slices, n, masks) for n in range(len(slices))]
 
 

@@ -31,10 +31,14 @@ _LEAST_GAIN_DB = 0.01
 _FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
 
 
+def _splits(settings: Settings, dataset: Dataset) -> dict[str, SliceSet]:
+    return registry.get_recipe(settings.model).splits(dataset, settings.magnitudes)
+
+
 def _run(settings: Settings, masks: MaskSource, dataset: Dataset, folder: Path, record: RunRecord) -> None:
     from recon_tf.training import cluster, loop, stepper
 
-    team, splits = cluster.join(settings.strategy), registry.get_recipe(settings.model).splits(dataset)
+    team, splits = cluster.join(settings.strategy), _splits(settings, dataset)
     stepper.check_fit(settings, team)
     with team.watched():
         learner = stepper.make_learner(record, settings, splits["train"], masks, team)
@@ -117,10 +121,12 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     recipe, settings = registry.get_recipe(flags["model"]), _settings(flags)
     if not masks and recipe.method.magnitude_only:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
-    splits, record = recipe.splits(dataset), run_folder.make_record(settings, masks, dataset, recipe)
-    for shape in {(entry.shape[-2], entry.shape[-1]) for split in splits.values() for entry in split.entries}:
-        if masks and not recipe.real_images:
-            masks.for_shape(shape)
+    if settings.random_masks and masks and not masks.seeded:
+        raise InputError(f"--random_masks needs a --mask that is drawn at random, and {masks} has only one pattern")
+    splits, record = _splits(settings, dataset), run_folder.make_record(settings, masks, dataset, recipe)
+    measured = (entry for split in splits.values() if masks and split.any_measured for entry in split.entries)
+    for shape in {(entry.shape[-2], entry.shape[-1]) for entry in measured}:
+        masks.for_shape(shape)  # refuses early
     if settings.data_dir is None:
         log.info("No --data_dir: using the embedded three-person sample and a short schedule, not the paper's.")
     folder = settings.run_dir or run_folder.default_folder(settings, masks)
@@ -147,7 +153,7 @@ def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None,
     dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
     folder = fit(flags, masks, dataset)
     if is_chief(flags):
-        test = registry.get_recipe(flags["model"]).splits(dataset)["test"]
+        test = _splits(_settings(flags), dataset)["test"]
         with run_folder.results(folder, _settings(flags), masks) as scratch:
             verdicts = _finish(folder, scratch, masks or USUAL_MASK, test)
         _list_files(folder)

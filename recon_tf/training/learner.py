@@ -1,6 +1,7 @@
 """What a model's recipe gives the trainer: batches, a train step and a rate schedule."""
 
 import abc
+import dataclasses
 import functools
 import math
 from collections.abc import Hashable
@@ -11,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from data_prep.mask_source import MaskSource
+from data_prep.masks import Shape
 from data_prep.slice_set import SliceSet
 from recon_tf.evaluation.cases import Case, make_case
 from recon_tf.nn.layers import Block, Unit, iterate_spectral_norms, sublayers
@@ -49,9 +51,14 @@ class Learner(abc.ABC):
         self._peak_rates: dict[str, float] = {}
         self._gradient_sums: dict[str, list[tf.Variable]] = {}
         self._replicas = tf.distribute.get_strategy().num_replicas_in_sync
-        self.rows = min(settings.strip_rows or slices.size, slices.size)
-        self.steps_per_epoch = math.ceil(len(slices) * slices.size / self.rows / settings.batch_size)
+        self.shape = self.slice_shape()
+        self.rows = min(settings.strip_rows or self.shape[0], self.shape[0])
+        self.steps_per_epoch = math.ceil(len(slices) * self.shape[0] / self.rows / settings.batch_size)
         self._order = functools.lru_cache(2)(self._shuffled)
+
+    def slice_shape(self) -> Shape:
+        """The rows and columns of a whole training slice."""
+        return self.slices.size, self.slices.size
 
     def register(self, name: str, network: keras.Model, optimizer: keras.Optimizer) -> None:
         """Adds a built network and its optimiser to the state that is saved."""
@@ -122,11 +129,17 @@ class Learner(abc.ABC):
     def _shuffled(self, turn: int) -> np.ndarray:
         return np.random.default_rng([self.settings.seed, 0, turn]).permutation(len(self.slices))
 
-    def example(self, step: int, number: int) -> tuple[np.ndarray, np.random.Generator]:
-        """The slice at place `number` of a step's batch, and a generator for its own random draws."""
+    def example(self, step: int, number: int) -> tuple[int, np.random.Generator]:
+        """The index of the slice at place `number` of a step's batch, and a generator for its own random draws."""
         position = step * self.settings.batch_size + number
         turn, place = divmod(position, len(self.slices))
-        return self.slices[self._order(turn)[place]], np.random.default_rng([self.settings.seed, 1, position])
+        return self._order(turn)[place], np.random.default_rng([self.settings.seed, 1, position])
+
+    def example_masks(self, rng: np.random.Generator) -> MaskSource:
+        """One example's masks: the run's, or with `--random_masks` a new pattern of their kind."""
+        if not (self.settings.random_masks and self.masks):
+            return self.masks
+        return dataclasses.replace(self.masks, mask_seed=int(rng.integers(2**31)))
 
     def settle(self) -> None:  # noqa: B027
         """Readies the trained network to be validated and saved."""

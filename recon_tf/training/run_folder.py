@@ -40,12 +40,13 @@ def default_folder(settings: Settings, masks: MaskSource) -> Path:
 
 def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe: Recipe) -> RunRecord:
     """The content of `run.json`."""
-    shape = (dataset.slicing.size,) * 2 if recipe.method.magnitude_only else dataset.splits["train"][0].shape[-2:]
+    slices = recipe.splits(dataset, settings.magnitudes)["train"]
     learned = [entry for name in ("train", "val") for entry in dataset.splits[name].entries]
     return new_record(
         settings.model,
         settings.tiny,
-        mask=MaskRecord(**masks.describe(shape)) if masks else None,
+        mask=MaskRecord(**masks.describe(slices[0].shape[-2:])) if masks else None,
+        real_images=recipe.real_images and not slices.any_measured,
         settings=_plain(settings),
         slicing=_plain(dataset.slicing),
         data_fingerprint=dataset.fingerprint,
@@ -58,7 +59,8 @@ def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe:
 
 def _identity(record: RunRecord) -> dict[str, Any]:
     """What must agree for a run to resume, by the name that a user knows it by."""
-    flags = {**record.settings, **record.slicing}
+    flags = {"random_masks": False, **record.settings, **record.slicing}
+    flags["magnitudes"] = record.real_images or flags.get("magnitudes", False)  # its effect, which every record has
     return {f"--{name}": value for name, value in flags.items() if name not in CHANGEABLE} | {
         "the mask": record.mask and f"{record.mask.achieved_rate}% with pattern {record.mask.digest}",
         "the data's fingerprint": record.data_fingerprint,

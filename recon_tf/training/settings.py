@@ -37,6 +37,8 @@ class Settings:
     learning_rate: float = option("Peak learning rate. A discriminator's keeps its ratio to it.", 0.0, least=0)
     schedule: str = option("The paper's rate schedule, or warm-up and linear decay.", "", choices=SCHEDULES)
     augment: bool = option("Augment the training slices.", True)
+    magnitudes: bool = option("Simulate from measured scans' magnitude images, as the papers do.", False)
+    random_masks: bool = option("Give each example a new mask of the given kind, as fastMRI does.", False)
     adversarial_weight: float = option("Weight of a GAN's adversarial loss; 0 skips the discriminator.", 1.0, least=0)
     perceptual_weight: float = option("Weight of the papers' VGG16 loss; 0 skips it.", 0.0025, least=0)
     discriminator_width: int = option("Channels of the discriminator's first layer.", 64, least=1)

@@ -127,7 +127,7 @@ class SwinMrLearner(ViguLearner):
 
     def patch_shape(self) -> tuple[int, int]:
         """96x96, or fewer rows with --strip_rows."""
-        return min(_CROP, self.rows), min(_CROP, self.slices.size)
+        return min(_CROP, self.rows), min(_CROP, self.shape[1])
 
     def paper_rate(self, step: int) -> float:
         """Halved five times."""
