@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 RECORD, BEST, STATE, HISTORY = "run.json", "best.safetensors", "state.safetensors", "history.csv"
 MASK, START = "mask.npy", "start.safetensors"
 FILES = (RECORD, BEST, STATE, START, HISTORY, MASK)
+#: Follows the name of an 8-bit array, for the factors that bring it back to its own units.
+SCALE = ":scale"
 PRETRAINED = Path(checkpoints.__file__).parent / "pretrained"
 
 
@@ -128,9 +130,11 @@ def restore(variables: Mapping[str, Any], path: Path) -> dict[str, Any]:
     """Gives every variable its value from `path`, and returns the file's notes. All weights and states load here."""
     with open_arrays(path) as file:
         shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+        scaled = {name for name in list(shapes) if shapes.pop(name + SCALE, None)}
         variables, shapes = migrations.matched(variables, shapes)
         if odd := shapes.items() ^ {(name, tuple(variable.shape)) for name, variable in variables.items()}:
             raise InputError(f"{path} holds the weights of a different network (they disagree at {min(odd)[0]})")
         for name, variable in variables.items():
-            variable.assign(file.get_tensor(name).astype(variable.dtype))
+            array = file.get_tensor(name).astype(variable.dtype)
+            variable.assign(array * file.get_tensor(name + SCALE) if name in scaled else array)
     return load_notes(path)
