@@ -15,7 +15,6 @@ from data_prep.slice_set import SliceSet
 from recon_tf.evaluation.cases import make_case
 from recon_tf.methods.base import as_pairs, zero_filled
 from recon_tf.physics.complex import Tensor
-from recon_tf.physics.operators import undersample
 from recon_tf.training.image_learner import ImageLearner
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
 from recon_tf.training.optimizers import FusedAdam
@@ -51,7 +50,7 @@ class FromImages(ImageLearner):
 
     def make_pair(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Undersamples, and scales."""
-        aliased = undersample(batch["image"], self.mask)
+        aliased = self.undersample(batch["image"], batch)
         peak = ops.max(aliased, axis=(1, 2, 3), keepdims=True)
         return ops.divide_no_nan(aliased, peak), ops.divide_no_nan(batch["image"], peak)
 
@@ -79,8 +78,8 @@ class FromKspace(Learner):
         """Slices of one shape: `kspace`, `mask`, and the `reference` inside a `window` of ones."""
         rng, examples = np.random.default_rng([self.settings.seed, 2, step]), []
         picked = rng.choice(self._alike[self._shapes[rng.integers(len(self._shapes))]], self.settings.batch_size)
-        for index in picked[numbers]:
-            case = make_case(self.slices, index, self.masks)
+        for number in numbers:
+            case = make_case(self.slices, picked[number], self.example_masks(self.example(step, number)[1]))
             given = case.measurement()
             peak = max(zero_filled(given.kspace).max(), 1e-12)
             reference, window = (
