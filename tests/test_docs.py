@@ -26,6 +26,13 @@ def test_the_api_example_runs():
     assert abs(found["images"][0] - found["image"]).mean() < 0.02
 
 
+def test_the_example_of_a_users_function_runs():
+    found = {}
+    exec(re.search(r"```python\n(.*?)```", text("docs/own_method.md"), re.DOTALL)[1], found)
+    plain, mine = found["summary"]["models"].values()
+    assert mine["psnr"] == pytest.approx(plain["psnr"], abs=0.01)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(helpers.ROOT)))
 def test_links_and_test_names_exist(page):
     for target in re.findall(r"\]\((?!http)([^)#\s]+)[)#]", text(page)):

@@ -19,8 +19,12 @@ def _room_for_marks(column: Column) -> float:
     return _MARK * max(len(cell.marks) for cell in column.cells)
 
 
+def _number(cell: Cell) -> str:
+    return cell.value.replace("-", "\N{MINUS SIGN}")
+
+
 def _cell_width(cell: Cell) -> float:
-    return width(cell.value) * (1.15 if cell.bold else 1) + (0.7 + 0.84 * width(cell.spread)) * bool(cell.spread)
+    return width(_number(cell)) * (1.15 if cell.bold else 1) + (0.7 + 0.84 * width(cell.spread)) * bool(cell.spread)
 
 
 def _width(column: Column) -> float:
@@ -28,7 +32,7 @@ def _width(column: Column) -> float:
 
 
 def _cell(cell: Cell, room: float) -> str:
-    text = escaped(cell.value).replace("-", "$-$") or "--"
+    text = escaped(_number(cell)) or "--"
     text = rf"\textbf{{{text}}}" if cell.bold else text
     text += rf"{{\scriptsize$\pm${escaped(cell.spread)}}}" if cell.spread else ""
     marks = "$^{" + cell.marks.replace(OTHER_MASK, r"\dagger") + "}$" if cell.marks else ""

@@ -26,7 +26,8 @@ _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0323", "`'^~=u.\"rHvcd", strict=True)
 )
 # Upper bounds in Computer Modern, in em.
-_WIDTHS = {" .,:;'!()[]-fijlrtI": 0.4, "0123456789/acegosz": 0.5, "bdhknpquvxy": 0.56, "ABCDEFGHJKLNOPQRSTUVXYZ": 0.79}
+_WIDTHS = {".,": 0.28, " :;'!()[]-fijlrtI": 0.4, "0123456789/acegosz": 0.5, "bdhknpquvxyS": 0.56}
+_WIDTHS |= {"BEFJLPZ": 0.71, "ACDGHKNOQRTUVXY": 0.79}
 _WIDEST = 1.05
 
 
