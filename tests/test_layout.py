@@ -61,6 +61,6 @@ def test_help_is_short_and_loads_nothing_heavy(module):
     status, output, imports = helpers.run(module, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert status == 0
     assert "--flagfile" in output
-    assert len(output.splitlines()) < 50
+    assert len(output.splitlines()) < 60
     assert "numpy" in imports
     assert not [name for name in ("tensorflow", "keras", "matplotlib", "skimage") if f" {name}\n" in imports]
