@@ -11,7 +11,9 @@ from data_prep.masks import Shape, keeps_columns
 from recon_tf.cascade import anatomy, patterns, simulator
 from recon_tf.cascade.fields import choose
 from recon_tf.methods.base import as_pairs, zero_filled
+from recon_tf.methods.trained import MOST_COILS
 from recon_tf.physics.autocalibration import BOX
+from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.training.learner import pick_window
 
 Example = dict[str, np.ndarray]
@@ -105,6 +107,8 @@ def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Genera
 
 def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> Example:
     """Undersamples measured `(coil, row, column)` k-space, whose padding stays unsampled."""
+    if len(kspace) > MOST_COILS:
+        kspace = mix_coils(principal_coils(kspace, MOST_COILS), kspace)
     images, full_shape = ifftc(kspace), kspace.shape[1:]
     strip = combined = rss(images)
     acquired = (kspace != 0).any(axis=(0, 1))

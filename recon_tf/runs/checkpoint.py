@@ -108,6 +108,12 @@ def open_arrays(path: Path) -> Iterator[Any]:
         yield file
 
 
+def has_checksum(path: Path) -> bool:
+    """Whether a file is of format 2 or later."""
+    with _opened(path) as file:
+        return "sha256" in (file.metadata() or {})
+
+
 def load_notes(path: Path) -> dict[str, Any]:
     """The notes that `save_arrays` stored."""
     with _opened(path) as file:

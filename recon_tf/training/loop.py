@@ -120,8 +120,6 @@ class Trainer:
 
     def _score(self, interrupted: list[int]) -> tuple[float, float] | None:
         """The validation NMSE and PSNR, to which each worker adds its share of the slices. None if interrupted."""
-        if self.position.step:
-            self.learner.settle()
         sums, count = np.zeros(3), len(self._validation)
         share = range(self._cluster.worker, count, self._cluster.workers)
         for batch in cases.batches(self.learner.validation_case(self._validation, n) for n in share):
@@ -131,6 +129,18 @@ class Trainer:
                 sums += (1, metrics.nmse(case.reference, image), metrics.psnr(case.reference, image))
         scored, nmse, psnr = self._cluster.total(*sums.tolist())
         return (nmse / count, psnr / count) if scored == count else None
+
+    def _score_format_1(self, interrupted: list[int]) -> None:
+        """Best weights of format 1 were validated on other cases, so later ones need a new score to beat."""
+        best, weights = self.folder / checkpoint.BEST, checkpoint.named_weights(self.learner.network)
+        if not best.exists() or checkpoint.has_checksum(best):
+            return
+        latest, notes = checkpoint.values(weights), checkpoint.restore(weights, best)
+        if (scores := self._score(interrupted)) and self._cluster.chief:
+            notes["val_nmse"], notes["val_psnr"] = scores
+            checkpoint.save_arrays(best, checkpoint.values(weights), notes)
+        for name, variable in weights.items():
+            variable.assign(latest[name])
 
     def _record(self, nmse: float, psnr: float) -> None:
         """Extends the history."""
@@ -176,6 +186,8 @@ class Trainer:
             contextlib.closing(Progress("Training", 1, self._share_done())) as progress,
         ):
             self._publish()
+            if self._share_done() < 1:
+                self._score_format_1(received)
             saved, clock = position.seconds, time.monotonic()
             while True:
                 now = time.monotonic()
@@ -183,6 +195,8 @@ class Trainer:
                 position.seconds, clock = position.seconds + seconds / cluster.workers, now
                 progress.show(self._share_done(), f"step {position.step}")
                 if due := self._validation_due():
+                    if position.step:
+                        self.learner.settle()
                     if scores := self._score(received):
                         self._record(*scores)
                     else:

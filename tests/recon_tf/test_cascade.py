@@ -1,10 +1,12 @@
 """The shipped cascades, and what they train on."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import tensorflow as tf
 
 import recon_tf
@@ -164,10 +166,13 @@ def test_a_format_1_cascade_keeps_its_weights_scores_no_worse_and_resumes(brain,
         np.testing.assert_array_equal(weights[name], stored)
     assert psnr(brain, model.reconstruct(scanned(brain, 4), make_mask("equispaced", 30))[0]) >= 27.78  # as it was
 
-    words = ["--flagfile=cascade/flags.txt", "--max_steps=121"]
+    best, words = Path("cascade", checkpoint.BEST), ["--flagfile=cascade/flags.txt", "--max_steps=121"]
+    notes = checkpoint.load_notes(best) | {"val_nmse": 0.0}  # as if its cases had been too easy to beat
+    safetensors.numpy.save_file(helpers.stored(best), best, {"notes": json.dumps(notes)})
     folder = job.fit(command.parse_flags("", job.FLAGS, words)[0], MaskSource(), open_dataset(Path("prepared")))
     after, first = helpers.stored(folder / checkpoint.STATE), "generator/stage0/embed/kernel"
     assert after["generator_optimizer/0"] == 121
+    assert 0 < checkpoint.load_notes(best)["val_nmse"] <= checkpoint.read_history(folder)[-1]["val_nmse"] * 1.001
     assert 0 < np.abs(after[first] - before[first]).max() < 0.02
 
 
