@@ -8,6 +8,7 @@ import functools
 import numpy as np
 from keras import ops
 
+from recon_tf.nn.ranking import ranked
 from recon_tf.physics.complex import Tensor
 
 NEIGHBOURS = 9
@@ -43,8 +44,7 @@ def nearest(nodes: Tensor, candidates: Tensor, position: Tensor, dilation: int) 
     closeness = ops.matmul(_directions(nodes, 1.0), ops.swapaxes(_directions(candidates, 2.0), 1, 2)) + position
     available = ops.convert_to_tensor(ops.shape(candidates)[1], "int32")
     ranks = ops.minimum(ops.arange(NEIGHBOURS) * ops.clip(available // NEIGHBOURS, 1, dilation), available - 1)
-    _, order = ops.top_k(closeness, ranks[-1] + 1)
-    return ops.reshape(ops.take(order, ranks, axis=2), (*ops.shape(nodes)[:2], NEIGHBOURS))
+    return ops.reshape(ranked(closeness, ranks), (*ops.shape(nodes)[:2], NEIGHBOURS))
 
 
 def neighbour_maximum(candidates: Tensor, neighbours: Tensor) -> Tensor:

@@ -168,6 +168,7 @@ class ScanReconstructor:
     ) -> str:
         """Fills `assembly` and returns the description. `origin` is that of k-space, or None for the plain image."""
         baselines, rates, mask = None if references is None else np.zeros_like(references), [], None
+        method.expect(len(order))
         solutions = track(method.solve(measurements, self._options.denoise), "Slices", len(order))
         for solution, number in zip(solutions, order, strict=True):
             assembly.add(number, solution)

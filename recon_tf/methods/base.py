@@ -108,6 +108,9 @@ class Reconstructor(abc.ABC):
         """A network's `parameters`, and its `gmacs` for one 256x256 slice."""
         return {}
 
+    def expect(self, slices: float) -> None:  # noqa: B027
+        """Takes note that so many slices are coming."""
+
     def reconstruct(self, kspace: np.ndarray, mask: np.ndarray, denoise: bool = False) -> np.ndarray:
         """Magnitudes in the input's units, float32 `(slice, row, column)`.
 
@@ -116,6 +119,7 @@ class Reconstructor(abc.ABC):
             mask: True where sampled: `(row, column)`, a row of columns, or `(slice, row, column)`.
             denoise: Gives the method's own image, in place of the one that keeps every measured sample.
         """
+        self.expect(len(np.atleast_1d(kspace)))
         return np.stack([solution.magnitude for solution in self.solve(_measurements(kspace, mask), denoise)])
 
     def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:

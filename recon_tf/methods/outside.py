@@ -45,6 +45,9 @@ class Exported(Trained):
         self._loaded, self._signature = loaded, loaded.signatures[signature]
         self.record, self.name, self.server = record, record.model, self._call  # type: ignore[assignment]
 
+    def expect(self, slices: float) -> None:
+        """An export is a graph already."""
+
     def _call(self, inputs: Mapping[str, np.ndarray], denoise: bool = False) -> np.ndarray:
         import tensorflow as tf
 

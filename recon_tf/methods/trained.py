@@ -14,7 +14,7 @@ from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.runs.record import RunRecord
 
 MOST_COILS = 16  # more are compressed to this many
-_MANY_WEIGHTS = 50_000_000  # reading them costs as much as several slices, so such a network takes more slices a call
+_MANY_WEIGHTS = 50_000_000  # reading them is much of the cost, so they are halved and serve more slices a call
 
 
 class Trained(Reconstructor):
@@ -29,9 +29,14 @@ class Trained(Reconstructor):
         from recon_tf.methods.serving import Server
 
         self.network, self.record, self.name = network, record, record.model
-        self.server = Server(network, self._forward, fixed=not training)
+        many = network.count_params() > _MANY_WEIGHTS
+        self.server = Server(network, self._forward, fixed=not training, halved=many)
         self.needs_calibration &= not training
-        self.batch_samples *= 4 if network.count_params() > _MANY_WEIGHTS else 1
+        self.batch_samples *= 4 if many else 1
+
+    def expect(self, slices: float) -> None:
+        """Many slices repay a graph."""
+        self.server.expected = max(self.server.expected, slices)
 
     def other_mask(self, mask: np.ndarray) -> str:
         """The name and size of the mask that the model was trained for, if this one differs from it."""

@@ -1,10 +1,9 @@
 """Layers that several models use. Images are `(slice, row, column, channel)`."""
 
-import contextlib
 import functools
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -14,6 +13,7 @@ from recon_tf.nn.convolution import convolve, convolve_transposed
 from recon_tf.physics.complex import Tensor
 
 LEAKY_SLOPE = 0.2
+_LARGE_KERNEL = 100_000
 # Under mixed precision, these layers still see their variables in float32.
 _UNCAST = {"dtype": "float32", "autocast": False}
 
@@ -74,14 +74,16 @@ def output_axis(layer: layers.Layer) -> int:
 
 
 def _linear(layer: layers.Layer, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-    """What a dense or convolution `layer` computes, with another kernel and bias."""
-    x, kernel = ops.cast(x, layer.compute_dtype), ops.cast(kernel, layer.compute_dtype)
+    """What a dense or convolution `layer` computes, with another kernel and bias. A bfloat16 kernel stays so."""
+    dtype = "bfloat16" if keras.backend.standardize_dtype(kernel.dtype) == "bfloat16" else layer.compute_dtype
+    x, kernel = ops.cast(x, dtype), ops.cast(kernel, dtype)
     if isinstance(layer, layers.Dense):
         x = ops.matmul(x, kernel)
     elif isinstance(layer, layers.Conv2DTranspose):
         x = convolve_transposed(x, kernel, layer.strides[0])
     else:
         x = convolve(x, kernel, layer.strides[0])
+    x = ops.cast(x, layer.compute_dtype)
     return x if bias is None else ops.add(x, ops.cast(bias, x.dtype))
 
 
@@ -177,8 +179,8 @@ class Unit(layers.Layer):
         if norm:
             self.norm = layers.BatchNormalization(momentum=0.9, epsilon=1e-5, gamma_initializer=gamma, name="norm")
         self.activation = activation
-        #: What gives the folded kernel and bias; see `folded`.
-        self.folded: Callable[[], tuple[Tensor, Tensor | None]] = self._folded
+        #: What gives the folded kernel and bias; see `Folded`.
+        self.folded: Callable[[], tuple[Tensor, Tensor | None]] = self.fold
         #: How training applies the norm. The trainer puts a faster equivalent here when it has one.
         self.train_norm: Callable[[layers.Layer, Tensor], Tensor] = lambda norm, x: norm(x, training=True)
 
@@ -201,7 +203,8 @@ class Unit(layers.Layer):
             x = _linear(self.linear, x, *self.folded())
         return self.activation(x) if self.activation else x
 
-    def _folded(self) -> tuple[Tensor, Tensor | None]:
+    def fold(self) -> tuple[Tensor, Tensor | None]:
+        """The kernel and bias that do the work of the layer and its norms."""
         kernel, bias = self.linear.kernel, self.linear.bias
         if self.spectral:
             kernel = kernel / self.spectral.sigma()
@@ -213,18 +216,26 @@ class Unit(layers.Layer):
         return kernel, bias
 
 
-@contextlib.contextmanager
-def folded(network: layers.Layer) -> Iterator[None]:
-    """A graph traced within this takes each unit's weights already folded, as they are now."""
-    units = [layer for layer in sublayers(network) if isinstance(layer, Unit)]
-    for unit in units:
-        unit.folded = functools.cache(unit.folded)
-        unit.folded()
-    try:
-        yield
-    finally:
-        for unit in units:
-            unit.folded = unit._folded
+class Folded:
+    """A network's kernels with their norms folded in, as they are now. Within `with`, its units use these.
+
+    With `halved`, the large kernels are bfloat16, and so is their arithmetic.
+    """
+
+    def __init__(self, network: layers.Layer, halved: bool = False) -> None:
+        self._weights = []
+        for unit in (layer for layer in sublayers(network) if isinstance(layer, Unit)):
+            kernel, bias = unit.fold()
+            large = halved and math.prod(kernel.shape) >= _LARGE_KERNEL
+            self._weights.append((unit, (ops.cast(kernel, "bfloat16") if large else kernel, bias)))
+
+    def __enter__(self) -> None:
+        for unit, weights in self._weights:
+            unit.folded = functools.partial(tuple, weights)
+
+    def __exit__(self, *_: object) -> None:
+        for unit, _weights in self._weights:
+            unit.folded = unit.fold
 
 
 def conv(filters: int, size: int, stride: int = 1, transposed: bool = False, **kwargs: Any) -> layers.Layer:

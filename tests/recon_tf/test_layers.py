@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from recon_tf.nn.layers import SpectralNormalization, Unit, conv, prelu
+from recon_tf.nn.layers import Folded, SpectralNormalization, Unit, conv, prelu
 from recon_tf.training.fused_norm import fused_batch_norm
 from recon_tf.training.optimizers import CentralizedAdam, FusedAdam, transposed_kernels
 
@@ -103,3 +103,11 @@ def test_the_fused_norm_is_keras_norm(shape):
         found.append([result, *tape.gradient(result, [x, norm.gamma.value]), *norm.get_weights()])
     for ours, theirs in zip(*found, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-3)
+
+
+def test_halved_kernels_are_close_and_leave_the_unit_exact_afterwards():
+    unit = Unit(conv(128, 3), "unit", norm=True)
+    exact = unit(x := np.float32(np.random.default_rng(0).normal(size=(1, 8, 8, 128)))).numpy()
+    with Folded(unit, halved=True):
+        assert 1e-4 < np.abs(unit(x) - exact).max() / np.abs(exact).max() < 1e-2
+    np.testing.assert_array_equal(unit(x), exact)

@@ -6,6 +6,7 @@ import pytest
 import scipy.special
 import tensorflow as tf
 
+from recon_tf.nn import ranking
 from vigu_tf import graph
 from vigu_tf.blocks import Stage
 
@@ -91,3 +92,13 @@ def test_the_position_term_favours_a_nodes_own_cell():
     assert np.diag(graph.position_term(3, 5, 96, 1)) == pytest.approx(1)
     row, column = np.indices((8, 12)).reshape(2, -1)
     np.testing.assert_array_equal(np.argmax(graph.position_term(8, 12, 96, 4), axis=1), row // 4 * 3 + column // 4)
+
+
+@pytest.mark.parametrize(("count", "dilation"), [(9, 1), (64, 5), (257, 1), (1024, 3)])
+def test_both_rankings_match_a_stable_argsort(count, dilation):
+    scores = np.float32(np.random.default_rng(count).integers(-3000, 3000, (2, 150, count)) / 1000)  # with ties
+    ranks = np.arange(9, dtype=np.int32) * dilation
+    for wanted in (False, True):
+        with ranking.by_numpy(wanted):
+            found = ranking.ranked(scores, ranks)
+        np.testing.assert_array_equal(found, np.argsort(-scores, kind="stable")[..., ranks])
