@@ -9,16 +9,16 @@ from keras import ops
 from recon_tf.physics import coil_maps
 from recon_tf.physics.autocalibration import eigenmaps
 from recon_tf.physics.complex import PLANE, Complex, Tensor
-from recon_tf.physics.fft import filtered, hann, ifft2c, mirrored, pixel_count, rolled
+from recon_tf.physics.fft import PORTABLE, filtered, hann, ifft2c, mirrored, pixel_count, rolled
 from recon_tf.physics.operators import Encoding
 
 
 def if_several(coils: Tensor, several: Callable[[], Any], one: Any) -> Any:
     """`several()` if a `(slice, coil, row, column)` tensor has more than one coil, else `one`, which it resembles."""
-    flat = keras.tree.flatten
-    return keras.tree.pack_sequence_as(
-        one, ops.cond(ops.shape(coils)[1] > 1, lambda: flat(several()), lambda: flat(one))
-    )
+    flat, wanted = keras.tree.flatten, ops.shape(coils)[1] > 1
+    if PORTABLE.get():
+        return keras.tree.map_structure(lambda first, second: ops.where(wanted, first, second), several(), one)
+    return keras.tree.pack_sequence_as(one, ops.cond(wanted, lambda: flat(several()), lambda: flat(one)))
 
 
 def changes(mask: Tensor, axis: int) -> Tensor:

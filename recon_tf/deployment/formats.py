@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from data_prep.fourier import fftc
 from recon_tf.evaluation.cases import USUAL_MASK
 from recon_tf.methods import outside
 from recon_tf.methods.trained import Trained
-from recon_tf.registry import get_recipe
+from recon_tf.registry import get_recipe, wrap
 from recon_tf.runs.checkpoint import RECORD
 
 Runner = Callable[[dict[str, np.ndarray]], np.ndarray]
@@ -74,11 +75,12 @@ def _open_saved_model(folder: Path) -> Runner:
 
 
 def _as_onnx(model: Trained, extra: str) -> bytes:
-    from recon_tf.physics.fft import by_matrices
+    from recon_tf.physics.fft import portable
 
     convert = import_extra("tf2onnx.convert", extra)
     function = _signature(model, "reconstruction")  # names are unique here
-    with by_matrices():
+    # The runtimes optimise the graph themselves, and tf2onnx would take many minutes over it.
+    with portable(), mock.patch("tf2onnx.optimizer.optimize_graph", lambda graph, *_, **__: graph):
         graph, _ = convert.from_function(function, function.input_signature, _OPSET)
     return graph.SerializeToString()
 
@@ -141,7 +143,7 @@ def _check(model: Trained, run: Runner) -> None:
         images = images * np.exp(2j * np.outer((1, -2), np.linspace(0, 1, image.shape[1])))[:, None]
     mask = USUAL_MASK.for_shape(image.shape)
     kspace = (fftc(images) * mask).astype(np.complex64)
-    expected = model.reconstruct(kspace, mask)
+    expected = wrap(model.network, model.record, training=True).reconstruct(kspace, mask)  # all in float32
     errors = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected) / expected.max()
     strict = get_recipe(model.record.model).continuous
     error, limit = (errors.max(), _TOLERANCE) if strict else (np.sqrt(np.mean(errors**2)), _RMS_TOLERANCE)

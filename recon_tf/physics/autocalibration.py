@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from recon_tf.physics.complex import TINY, Complex, Tensor, rejected, unit
+from recon_tf.physics.complex import TINY, Complex, Tensor, coil_sum, rejected, unit
 
 BOX, _KERNEL, _GRID = 40, 4, 40  # sides of the calibration region, of a patch and of the maps' grid, in samples
 _DOUBLINGS = 17  # each halves the eigenvalue that counts as signal
@@ -176,4 +176,5 @@ def eigenmaps(calibration: Complex, like: Tensor) -> Eigenmaps:
     first, second = (maps.apply(lambda part: _enlarged(part, like)) for maps in (first, second))
     first = unit(first)
     weight = ops.clip(_enlarged(ops.power(ops.relu(value), _SECOND_POWER), like), 0.0, 1.0)
-    return Eigenmaps(first, unit(rejected(second, first)).scaled(weight), _enlarged(emptiness, like), noise * scale)
+    emptiness = coil_sum(_enlarged(emptiness, like))  # one plane, and now known to be so in a graph
+    return Eigenmaps(first, unit(rejected(second, first)).scaled(weight), emptiness, noise * scale)

@@ -26,7 +26,7 @@ def _set(maps: Complex, number: int) -> Complex:
 def uniform_maps(like: Tensor, noise: Tensor) -> Eigenmaps:
     """Those of a single coil."""
     zero = ops.zeros_like(like)
-    return Eigenmaps(Complex(zero + 1, zero), Complex(zero, zero), zero[:, :1], noise)
+    return Eigenmaps(Complex(zero + 1, zero), Complex(zero, zero), coil_sum(zero), noise)
 
 
 def given_maps(maps: Complex, noise: Tensor) -> Eigenmaps:

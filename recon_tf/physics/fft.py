@@ -9,7 +9,7 @@ from keras import ops
 
 from recon_tf.physics.complex import PLANE, Complex, Tensor
 
-_BY_MATRICES = contextvars.ContextVar("by_matrices", default=False)
+PORTABLE = contextvars.ContextVar("portable", default=False)
 
 
 def rolled(x: Tensor, shifts: Sequence[Tensor], axes: Sequence[int] = PLANE) -> Tensor:
@@ -31,13 +31,13 @@ def pixel_count(x: Tensor) -> Tensor:
 
 
 @contextlib.contextmanager
-def by_matrices() -> Iterator[None]:
-    """Within this, transforms are matrix products: for export formats that have no usable FFT."""
-    token = _BY_MATRICES.set(True)
+def portable() -> Iterator[None]:
+    """For export formats with no usable FFT or large branches. Within this, transforms are matrix products."""
+    token = PORTABLE.set(True)
     try:
         yield
     finally:
-        _BY_MATRICES.reset(token)
+        PORTABLE.reset(token)
 
 
 def _transposed_dft(x: Complex) -> Complex:
@@ -50,7 +50,7 @@ def _transposed_dft(x: Complex) -> Complex:
 
 
 def _fft(x: Complex) -> Complex:
-    if _BY_MATRICES.get():
+    if PORTABLE.get():
         return _transposed_dft(_transposed_dft(x))
     return Complex(*ops.fft2(tuple(x)))
 

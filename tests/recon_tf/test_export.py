@@ -11,7 +11,7 @@ from data_prep.measurement import undersample
 from recon_tf import registry
 from recon_tf.deployment import formats
 from recon_tf.physics.complex import Complex
-from recon_tf.physics.fft import by_matrices, fft2c
+from recon_tf.physics.fft import fft2c, portable
 from tests import helpers
 from tests.data_prep.readers import samples
 
@@ -24,17 +24,20 @@ def untrained(name):
     return registry.wrap(network, record)
 
 
-@pytest.mark.parametrize("kind", ["onnx", "openvino"])
 @pytest.mark.parametrize(
     "name", helpers.models("cascade", others=["cascade_magnitude", "sara_gan", "dagan", "vigu4", "swinmr", "npidd_gan"])
 )
-def test_the_export_takes_any_size(name, kind, tmp_path):
+def test_the_export_takes_any_size(name, tmp_path, monkeypatch):
     model, mask = untrained(name), make_mask("gauss1d", 30, (53, 47)).T
-    images = helpers.head(shape=(53, 47, 3)).T
-    kspace = helpers.numpy_fft(samples.coil_images(images, 3) if name == "cascade" else images[:, None]) * mask
-    formats.export_model(model, tmp_path / kind, kind)
-    found = formats.open_export(tmp_path / kind, kind)(model.served_inputs(np.complex64(kspace), mask))
-    samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-2 if "vigu" in name else 1e-4)
+    images, converted = helpers.head(shape=(53, 47, 3)).T, formats._as_onnx(model, "onnx")
+    monkeypatch.setattr(formats, "_as_onnx", lambda *_: converted)  # both formats start from it
+    for kind in ("onnx", "openvino"):
+        formats.export_model(model, tmp_path / kind, kind)
+        run = formats.open_export(tmp_path / kind, kind)
+        for coils in [images[:, None]] + [samples.coil_images(images, 3)] * (name == "cascade"):
+            kspace = helpers.numpy_fft(coils) * mask
+            found = run(model.served_inputs(np.complex64(kspace), mask))
+            samples.assert_close(found[..., 0], model.reconstruct(kspace, mask), 1e-2 if "vigu" in name else 1e-4)
 
 
 def test_a_cascades_saved_model_ties_with_it_on_padded_kspace_from_many_coils(tmp_path):
@@ -48,17 +51,23 @@ def test_a_cascades_saved_model_ties_with_it_on_padded_kspace_from_many_coils(tm
     assert np.abs(ours.magnitude - plain.magnitude).max() > 1e-2 * ours.magnitude.max()
 
 
+def test_the_cascades_graph_compiles_nothing_as_it_runs():
+    """Keras hands a convolution to XLA if it cannot see how many channels come in."""
+    graph = formats._signature(untrained("cascade"), "image").get_concrete_function().graph
+    assert not [op.name for op in graph.get_operations() if "PartitionedCall" in op.type]
+
+
 def test_the_graph_gives_the_first_slices_results():
     model, mask = untrained("cascade"), make_mask("radial", 30, (40, 33))
     eager = model.reconstruct(kspace := helpers.random_complex((2, 3, 40, 33)), mask)
-    model.server.compile()
+    model.expect(np.inf)
     samples.assert_close(model.reconstruct(kspace, mask), eager)
 
 
 def test_a_folded_graph_gives_the_same_and_leaves_the_network_live():
     model, mask = untrained("sara_gan"), make_mask("radial", 30, (40, 33))
     eager = model.reconstruct(kspace := helpers.random_complex((2, 1, 40, 33)), mask)
-    model.server.compile()
+    model.expect(np.inf)
     samples.assert_close(model.reconstruct(kspace, mask), eager)
     model.network.last.linear.bias.assign([1.0])
     assert np.abs(registry.wrap(model.network, model.record).reconstruct(kspace, mask) - eager).max() > 1e-3
@@ -66,7 +75,7 @@ def test_a_folded_graph_gives_the_same_and_leaves_the_network_live():
 
 def test_the_transform_by_matrices_is_numpys():
     images = helpers.random_complex((2, 1, 5, 368))
-    with by_matrices():
+    with portable():
         samples.assert_close(fft2c(Complex.from_array(images)).to_array(), helpers.numpy_fft(images))
 
 
