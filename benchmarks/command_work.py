@@ -10,10 +10,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from benchmarks.model_work import Work
-from data_prep import make_mask
-from data_prep.dataset import SAMPLE, open_dataset
-from recon_tf.cascade import simulator
+from benchmarks.model_work import Work, scanned
+from data_prep.dataset import SAMPLE
 from recon_tf.deployment.formats import FORMATS
 
 # A child's peak memory starts from its parent's, so a small process stands between the benchmark and the command.
@@ -34,17 +32,17 @@ def process(line: str, folder: Path) -> Work:
     return Work(call, warm_ups=0, peaks=peaks)
 
 
-def reconstruct(slices: int, coils: int, shape: tuple[int, int], folder: Path) -> Work:
+def reconstruct(model: str, slices: int, coils: int, shape: tuple[int, int], folder: Path) -> Work:
     """A fastMRI file at 4x, to NIfTI. Slices larger than 320x320 are cropped to that, as fastMRI's targets are."""
-    sample, rng = open_dataset(None, ("val",)).splits["val"], np.random.default_rng(0)
-    scans = (simulator.simulate(sample[n], shape, coils, rng) for n in range(6))
-    kspace = [(signal + 0.1 * noise) * make_mask("equispaced", 25, shape) for signal, noise in scans]
+    kspace, _ = scanned(min(slices, 6), coils, shape)
     with h5py.File(folder / "scan.h5", "w") as file:
         stored = file.create_dataset("kspace", (slices, coils, *shape), np.complex64)
         file.create_dataset("reconstruction_rss", (slices, *np.minimum(shape, 320)), np.float32)
         for number in range(slices):
             stored[number] = kspace[number % len(kspace)]
-    return process("-m recon_tf.reconstruct --input {in}/scan.h5 --output {out}/scan.nii.gz", folder)
+    return process(
+        f"-m recon_tf.reconstruct --model {model} --input {{in}}/scan.h5 --output {{out}}/scan.nii.gz", folder
+    )
 
 
 def train(volumes: int, epochs: int, folder: Path) -> Work:
@@ -72,14 +70,12 @@ WORK: dict[str, Callable[[Path], Work]] = {
         for volumes, epochs in ((15, 1), (150, 1), (1, 5), (1, 50))
     },
     **{
-        f"command reconstruct {slices}x{coils}x{shape[0]}x{shape[1]}": functools.partial(
-            reconstruct, slices, coils, shape
+        f"command {model} {slices}x{coils}x{shape[0]}x{shape[1]}": functools.partial(
+            reconstruct, model, slices, coils, shape
         )
-        for slices, coils, shape in (
-            (1, 1, (256, 256)),
-            (180, 1, (256, 256)),
-            (36, 16, (640, 368)),
-            (360, 16, (640, 368)),
-        )
+        for model in ("cascade", "sense", "grappa")
+        for slices in (1, 30, 300)
+        for coils, shape in ((1, (256, 256)), (8, (256, 256)), (32, (256, 256)), (15, (640, 372)))
+        if model == "cascade" or coils > 1
     },
 }

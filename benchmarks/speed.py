@@ -24,9 +24,8 @@ from recon_tf.startup import import_tensorflow
 
 log = logging.getLogger(__name__)
 WORK = model_work.WORK | command_work.WORK
-_REFERENCE_CEILING = 275e9  # FLOP/s of the machine on which the peers were timed
 _CEILING_FLOP = 2 * 8 * 9 * 64 * 64 * 4 * 64 * 64
-_MOST_ROUNDS, _ENOUGH_SECONDS = 5, 6
+_ENOUGH_SECONDS = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +57,7 @@ def ceiling() -> Callable[[], float]:
 
 
 def measure(name: str) -> dict[str, str]:
-    """One row: medians of five rounds, or of fewer once they have taken six seconds."""
+    """One row: medians of the work's rounds, or of fewer once they have taken six seconds."""
     command.running = True
     import_tensorflow()
     with tempfile.TemporaryDirectory() as folder:
@@ -66,16 +65,19 @@ def measure(name: str) -> dict[str, str]:
         for _ in range(work.warm_ups):
             work.call()
         rate, rounds = ceiling(), []
-        while len(rounds) < _MOST_ROUNDS and sum(seconds for _, seconds in rounds) < _ENOUGH_SECONDS:
+        ratios = []
+        while len(rounds) < work.rounds and sum(seconds for _, seconds in rounds) < _ENOUGH_SECONDS:
             rounds.append((rate(), _seconds(work.call)))
+            if work.bart:
+                ratios.append(_seconds(work.bart) / rounds[-1][1] * work.slices)
     possible = statistics.median(rate * seconds for rate, seconds in rounds)
     kibibytes = max(work.peaks, default=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     return {
         "work": name,
         "seconds": f"{statistics.median(seconds for _, seconds in rounds) / work.slices:.3g}",
         "ceiling, GFLOP/s": f"{statistics.median(rate for rate, _ in rounds) / 1e9:.0f}",
-        "seconds at 275": f"{possible / _REFERENCE_CEILING / work.slices:.3g}",
         "efficiency": f"{2 * work.macs / possible:.0%}" if work.macs else "",
+        "times as fast as BART": f"{statistics.median(ratios):.1f}" if ratios else "",
         "peak GB": f"{kibibytes * 1024 / 1e9:.2f}",
     }
 
