@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from data_prep.fourier import fftc
+
 CACHE = Path(tempfile.gettempdir(), "sara-vigu-bart")
 
 
@@ -31,11 +33,19 @@ def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
     return result
 
 
+def _corrected(kspace: np.ndarray) -> np.ndarray:
+    """Undoes the shift and phase that BART 0.8's `pics` adds unless sizes are multiples of 4, as found with a point."""
+    if not any(size % 4 for size in kspace.shape[1:]):
+        return kspace
+    flat = np.ones((1, *kspace.shape[1:]))
+    return kspace * np.exp(-1j * np.angle(fftc(run("pics -S", flat, flat))))
+
+
 def pics(kspace: np.ndarray, setting: str, cache: bool = True, sets: int = 1) -> np.ndarray:
     """Coil images from masked k-space: `ecalib` if there are several coils, then 100 iterations of `pics`."""
     maps = run(f"ecalib -m{sets}", kspace) if len(kspace) > 1 else np.ones(kspace.shape)
     maps = maps.reshape(sets, *kspace.shape)
-    return (maps * run(f"pics -S -i 100 {setting}", kspace, maps, cache=cache)[:, None]).sum(0)
+    return (maps * run(f"pics -S -i 100 {setting}", _corrected(kspace), maps, cache=cache)[:, None]).sum(0)
 
 
 def coil_maps(size: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 Every array is `(slice, row, column)`. The baselines are the zero-filled images.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from recon_tf.methods.base import zero_filled
 
 # Gains that are noted; that are refused in a scan; and that are refused in one slice, where noise can weigh more.
 _NOTED, _REFUSED, _REFUSED_SLICE = 1.03, 1.15, 1.4
+_SHIFTED = 0.95  # of the misfit to the references: below this once moved by a pixel, images were out of place
 _BLUR, _BRIGHT = 1 / 64, 0.3  # of the image's side; of the blurred slice's peak
 
 
@@ -71,6 +73,12 @@ def fault(images: np.ndarray, references: np.ndarray, baselines: np.ndarray) -> 
     misfits = {text: 1 - likeness(baselines, one) for text, one in turned.items()}
     if min(misfits.values()) < (1 - likeness(baselines, images)) / 2 - 1e-4:
         return min(misfits, key=misfits.__getitem__)
+    moved = {
+        step: 1 - likeness(references, np.roll(images, np.negative(step), (1, 2)))
+        for step in itertools.product((-1, 0, 1), repeat=2)
+    }
+    if moved[step := min(moved, key=moved.__getitem__)] < _SHIFTED * moved[0, 0] - 1e-6:
+        return f"is shifted by {step} in (row, column): the centre of n pixels is n // 2, which matters at odd sizes"
     levels = _levels(images, references, baselines)
     advice = "times as bright as its input: keep the scale of an orthonormal inverse FFT, and undo any normalisation"
     if _beyond(whole := float(_gains(levels.sum(1))), _REFUSED):

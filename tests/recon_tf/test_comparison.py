@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 
 import h5py
 import nibabel
@@ -11,6 +13,7 @@ import pytest
 import scipy.io
 
 import recon_tf
+from benchmarks import bart
 from data_prep import InputError
 from data_prep.mask_source import MaskSource
 from recon_tf.deployment.formats import export_model
@@ -149,7 +152,9 @@ def test_saved_inputs_hold_no_reference_or_name_and_reconstruct_as_they_are_scor
         (lambda x: x.swapaxes(1, 2), "rows and columns swapped"),
         (lambda x: x[:, ::-1], "upside down"),
         (lambda x: x[::-1], "reverse order"),
-        (np.fft.fftshift, None),
+        (lambda x: np.fft.fftshift(x, (1, 2)), "missing fftshift"),
+        (lambda x: np.roll(x, (1, -1), (1, 2)), r"shifted by \(1, -1\)"),
+        (lambda x: np.roll(x, 1, 2), r"shifted by \(0, 1\)"),
         (lambda x: x * np.nan, "NaN"),
     ],
 )
@@ -176,6 +181,19 @@ def test_results_for_other_cases_are_missing_and_two_for_one_are_ambiguous(heads
     first.with_suffix(".hdr").unlink()
     with pytest.raises(InputError, match=f"1 of .* {first.stem} is missing"):
         recon_tf.compare({}, **flags)
+
+
+@pytest.mark.skipif(not shutil.which("bart"), reason="bart is not installed")
+@pytest.mark.parametrize("shape", [(33, 35), (32, 35), (32, 34)])
+def test_barts_images_of_any_size_are_in_place_and_in_phase(shape, tmp_path):
+    image = np.random.default_rng(0).uniform(1, 2, shape)
+    kspace = np.complex64(helpers.numpy_fft(image))[None]
+    assert bart.pics(kspace, "-R Q:0.0001", cache=False)[0].real == pytest.approx(image, abs=0.05)
+    with h5py.File(tmp_path / "scan.h5", "w") as file:
+        file["kspace"], file.attrs["description"] = kspace[None], "simulated"
+    subprocess.run([sys.executable, helpers.ROOT / "examples/own_method/run_bart.py", tmp_path, tmp_path], check=True)
+    found = np.fromfile(tmp_path / "scan.cfl", np.complex64).reshape(shape, order="F")
+    assert found.real == pytest.approx(image, abs=0.05)
 
 
 def test_a_slight_error_of_scale_is_noted_and_scored_as_it_is(heads, inputs, tmp_path):
