@@ -30,7 +30,7 @@ class Options:
 def main(flags: dict) -> None:
     """Prints the mean PSNR both ways."""
     options = Options(**flags)
-    model, mask = load_trained(options.model), checkpoint.trained_mask(checkpoint.find_model(options.model))
+    model, mask = load_trained(options.model), np.load(checkpoint.find_model(options.model) / checkpoint.MASK)
     slices, scores = open_dataset(options.data_dir, ("val",)).splits["val"].spread(48), []
     by_slice = registry.MODELS[model.record.model].startswith("vigu")
     for number in range(len(slices)):

@@ -143,7 +143,8 @@ def _check(model: Trained, run: Runner) -> None:
         images = images * np.exp(2j * np.outer((1, -2), np.linspace(0, 1, image.shape[1])))[:, None]
     mask = USUAL_MASK.for_shape(image.shape)
     kspace = (fftc(images) * mask).astype(np.complex64)
-    expected = wrap(model.network, model.record, training=True).reconstruct(kspace, mask)  # all in float32
+    exact = wrap(model.network, model.record, training=True)  # all in float32
+    expected = exact.reconstruct(kspace, mask, any_mask=True)
     errors = np.abs(run(model.served_inputs(kspace, mask))[..., 0] - expected) / expected.max()
     strict = get_recipe(model.record.model).continuous
     error, limit = (errors.max(), _TOLERANCE) if strict else (np.sqrt(np.mean(errors**2)), _RMS_TOLERANCE)

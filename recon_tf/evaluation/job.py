@@ -46,6 +46,7 @@ class Options:
     noise_db: float | None = option("Add noise this many dB below the signal, before undersampling.", None, least=0)
     magnitudes: bool = option("Simulate from measured scans' magnitude images, as the papers do.", False)
     denoise: bool = option("Score each method's own image, in place of the one that keeps every sample.", False)
+    any_mask: bool = option("Let a model that was trained for one mask take another kind or rate.", False)
     inside: bool = option("Score only the pixels inside the object, and not the background's noise.", False)
     per_volume: bool = option("Also score by fastMRI's per-volume protocol.", False)
     lesions: bool = option("Also report how much of small inserted lesions' contrast each model recovers.", False)
@@ -121,6 +122,8 @@ def _score(options: Options, rows: Rows, slices: SliceSet, masks: Sequence[MaskS
         return StoredResults(row[0].name, folders, saved_inputs.by_scan(slices, mask, options.noise_db))
 
     every = {mask: {name: method(row, mask) for name, row in rows.items()} for mask in masks}  # faults come first
+    for mask, models in () if options.any_mask else every.items():
+        scoring.check_masks(models, slices, mask)
     found, labels = [], entrants.short_names(rows)
     for mask, models in every.items():
         collectors: list[scoring.Collector] = [scoring.PerVolume()] if options.per_volume else []

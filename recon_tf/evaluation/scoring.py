@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -202,18 +203,30 @@ def _note(results: Results, name: str, notes: Sequence[str]) -> None:
         results.extras[name].setdefault("notes", []).append(note)
 
 
+def _one_of_each_shape(slices: SliceSet) -> list[int]:
+    firsts = {tuple(entry.shape): index for index, (entry, _) in reversed(list(enumerate(slices.index)))}
+    return sorted(firsts.values())
+
+
+def check_masks(models: Mapping[str, Method], slices: SliceSet, masks: MaskSource) -> None:
+    """Refuses a model that was trained for another kind or rate of mask."""
+    for index in _one_of_each_shape(slices):
+        given = cases.make_case(slices, index, masks).measurement()
+        for model in solvers(models).values():
+            next(model.fitting([given], masks))
+
+
 def _add_caveats(results: Results, slices: SliceSet, masks: MaskSource) -> None:
     """Adds `notes`, and `trained_for` to a model whose own mask is none of those that it is about to get."""
-    firsts = {tuple(entry.shape): index for index, (entry, _) in reversed(list(enumerate(slices.index)))}
-    patterns = [masks.for_shape(slices[index].shape[-2:]) for index in sorted(firsts.values())]
+    patterns = [masks.for_shape(slices[index].shape[-2:]) for index in _one_of_each_shape(slices)]
     for name, model in results.models.items():
         if isinstance(model, StoredResults):
             _note(results, name, model.notes)
             continue
-        nearest = min(patterns, key=model.other_mask)
-        _note(results, name, model.caveats(nearest, MEASURED in results.about["kspace"]))
+        nearest = min(patterns, key=functools.partial(model.other_mask, source=masks))
+        _note(results, name, model.caveats(nearest, MEASURED in results.about["kspace"], masks))
         _note(results, name, ["has no record of whom it learned from"] * _of_unknown_origin(model))
-        if trained_for := model.other_mask(nearest):
+        if trained_for := model.other_mask(nearest, masks):
             results.extras[name]["trained_for"] = trained_for
 
 

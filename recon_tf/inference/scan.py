@@ -37,6 +37,7 @@ class ScanOptions:
     plugin: str | None = option("The Python file or module that registers your own network.", None)
     part: str = option("What is written.", "magnitude", choices=PARTS)
     denoise: bool = option("Give the method's own image, in place of the one that keeps every sample.", False)
+    any_mask: bool = option("Let a model that was trained for one mask take another kind or rate.", False)
     maps: Path | None = option("Coil maps to use, in a .npy, .h5 or .cfl file.", None)
     save_maps: Path | None = option("Also write ESPIRiT's coil maps, to a .npy, .h5 or .cfl file.", None)
     plane: str = option("Plane in which thin-slice image volumes are undersampled.", "axial", choices=PLANES)
@@ -169,6 +170,7 @@ class ScanReconstructor:
         """Fills `assembly` and returns the description. `origin` is that of k-space, or None for the plain image."""
         baselines, rates, mask = None if references is None else np.zeros_like(references), [], None
         method.expect(len(order))
+        measurements = measurements if self._options.any_mask else method.fitting(measurements, self._masks)
         solutions = track(method.solve(measurements, self._options.denoise), "Slices", len(order))
         for solution, number in zip(solutions, order, strict=True):
             assembly.add(number, solution)
@@ -189,7 +191,7 @@ class ScanReconstructor:
         if origin is None:
             return PLAIN
         label = self._options.model or method.name
-        for caveat in method.caveats(mask, origin != SIMULATED):
+        for caveat in method.caveats(mask, origin != SIMULATED, self._masks):
             log.warning("Note: %s %s.", label, caveat)
         slices = f"{len(order)} slices" if len(order) > 1 else "1 slice"
         log.info("%s: %s, %.1f%% sampled, k-space %s.", label, slices, np.mean(rates), origin)
@@ -198,7 +200,8 @@ class ScanReconstructor:
         elif references is not None and baselines is not None:
             _log_scores(references, assembly.magnitude, baselines)
         verb = "denoised" if self._options.denoise else "reconstructed"
-        return f"{verb} by {method.name} from {np.mean(rates):.0f}% of k-space"
+        mark = ", not its own mask" * bool(method.other_mask(mask, self._masks))
+        return f"{verb} by {method.name} from {np.mean(rates):.0f}% of k-space{mark}"
 
 
 def _log_scores(references: np.ndarray, results: np.ndarray, baselines: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from data_prep.errors import InputError
 from data_prep.fourier import center_fit, fftc, ifftc, rss
+from data_prep.mask_source import MaskSource
 from data_prep.measurement import Measurement, measure
 
 
@@ -96,11 +97,15 @@ class Reconstructor(abc.ABC):
     #: True for a method of magnitudes alone, which has no phase of its own and cannot keep samples.
     magnitude_only = False
 
-    def other_mask(self, mask: np.ndarray) -> str:
+    def fitting(self, measurements: Iterable[Measurement], source: MaskSource | None = None) -> Iterator[Measurement]:
+        """The measurements, refusing one with another kind or rate of mask than the model was trained for."""
+        return iter(measurements)
+
+    def other_mask(self, mask: np.ndarray, source: MaskSource | None = None) -> str:
         """The name of the mask that the model was trained for, if this one differs from it."""
         return ""
 
-    def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
+    def caveats(self, mask: np.ndarray, measured: bool, source: MaskSource | None = None) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
         return []
 
@@ -111,16 +116,20 @@ class Reconstructor(abc.ABC):
     def expect(self, slices: float) -> None:  # noqa: B027
         """Takes note that so many slices are coming."""
 
-    def reconstruct(self, kspace: np.ndarray, mask: np.ndarray, denoise: bool = False) -> np.ndarray:
+    def reconstruct(
+        self, kspace: np.ndarray, mask: np.ndarray, denoise: bool = False, any_mask: bool = False
+    ) -> np.ndarray:
         """Magnitudes in the input's units, float32 `(slice, row, column)`.
 
         Args:
             kspace: Complex `(slice, coil, row, column)`, centred and orthonormal. Samples outside the mask are ignored.
             mask: True where sampled: `(row, column)`, a row of columns, or `(slice, row, column)`.
             denoise: Gives the method's own image, in place of the one that keeps every measured sample.
+            any_mask: Lets a model that was trained for one mask take another kind or rate.
         """
         self.expect(len(np.atleast_1d(kspace)))
-        return np.stack([solution.magnitude for solution in self.solve(_measurements(kspace, mask), denoise)])
+        given = _measurements(kspace, mask)
+        return np.stack([one.magnitude for one in self.solve(given if any_mask else self.fitting(given), denoise)])
 
     def estimate(self, kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """The method's own complex `(slice, coil, row, column)` images: what it predicts that the scanner saw."""

@@ -1,17 +1,19 @@
 """Trained networks behind the `Reconstructor` interface. Keras is imported only once there is a network."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from data_prep.errors import InputError
-from data_prep.mask_source import mask_digest
+from data_prep.mask_source import MaskSource, mask_digest
 from data_prep.measurement import Measurement
 from recon_tf.methods.base import Reconstructor, Solution, as_pairs, by_mask, conform, with_borrowed_phase, zero_filled
+from recon_tf.methods.mask_fit import misfit
 from recon_tf.physics.coils import mix_coils, principal_coils
-from recon_tf.runs.record import RunRecord
+from recon_tf.runs import checkpoint
+from recon_tf.runs.record import MaskRecord, RunRecord
 
 MOST_COILS = 16  # more are compressed to this many
 _MANY_WEIGHTS = 50_000_000  # reading them is much of the cost, so they are halved and serve more slices a call
@@ -38,17 +40,33 @@ class Trained(Reconstructor):
         """Many slices repay a graph."""
         self.server.expected = max(self.server.expected, slices)
 
-    def other_mask(self, mask: np.ndarray) -> str:
-        """The name and size of the mask that the model was trained for, if this one differs from it."""
+    def _misfit(self, trained: MaskRecord, mask: np.ndarray, region: np.ndarray, source: MaskSource | None) -> str:
+        return misfit(trained, self.folder and checkpoint.trained_mask(self.folder), mask, region, source)
+
+    def fitting(self, measurements: Iterable[Measurement], source: MaskSource | None = None) -> Iterator[Measurement]:
+        """The measurements, refusing one with another kind or rate of mask than the model was trained for."""
         trained = self.record.mask
+        for one in measurements:
+            if trained and one.kspace.any() and (how := self._misfit(trained, one.mask, one.region, source)):
+                raise InputError(
+                    f"{self.name} was trained for {trained.name} and this mask {how}, so it may do worse than "
+                    "zero-filling; use cascade, train for this mask, or insist with --any_mask"
+                )
+            yield one
+
+    def other_mask(self, mask: np.ndarray, source: MaskSource | None = None) -> str:
+        """The name and size of the model's mask, if this is not it or, after `--random_masks`, one of its kind."""
+        trained, drawn = self.record.mask, self.record.settings.get("random_masks")
         if not trained or trained.digest == mask_digest(mask):
+            return ""
+        if drawn and not self._misfit(trained, mask, np.ones_like(mask), source):
             return ""
         return f"{trained.name}, {trained.shape[0]}x{trained.shape[1]}"
 
-    def caveats(self, mask: np.ndarray, measured: bool) -> list[str]:
+    def caveats(self, mask: np.ndarray, measured: bool, source: MaskSource | None = None) -> list[str]:
         """How this mask and kind of k-space differ from what the model was trained for."""
         found, trained = [], self.record.mask
-        if trained and trained.digest != mask_digest(mask):
+        if trained and self.other_mask(mask, source):
             size = "x".join(map(str, trained.shape))
             found.append(f"was trained for one {size} mask ({trained.name}); this one differs, so expect worse images")
         if measured and self.record.real_images:

@@ -16,6 +16,7 @@ import safetensors.numpy
 import checkpoints
 from data_prep import files
 from data_prep.errors import InputError
+from data_prep.mask_source import read_mask
 from recon_tf.runs import migrations
 
 log = logging.getLogger(__name__)
@@ -55,9 +56,9 @@ def model_files(*models: str | Path | None) -> list[Path]:
     return [folder / name for folder in folders for name in FILES]
 
 
-def trained_mask(folder: Path) -> np.ndarray:
-    """The boolean mask that a run was trained with, if it had one."""
-    return np.load(folder / MASK)
+def trained_mask(folder: Path) -> np.ndarray | None:
+    """The boolean mask that a run was trained with, if its folder holds one."""
+    return read_mask(folder / MASK) if (folder / MASK).exists() else None
 
 
 def read_history(folder: Path) -> list[dict[str, float]]:

@@ -240,7 +240,11 @@ def test_one_table_across_masks_marks_a_model_on_another_mask(heads, sara_run, f
     label = "<b>50% & $λ"
     flags = ["--data_dir", heads, "--size=32", "--output_dir", out, "--scores=nmse,psnr"]
     flags += [f"--model=Each={sara_run}", f"--model=Each={other}", f"--model={label}={other}"]
-    assert "† trained for gauss1d 50%" in helpers.call(EVALUATE, *flags, "--mask=gauss1d", "--rate=30", "--rate=50")
+    flags += ["--mask=gauss1d", "--rate=30", "--rate=50"]
+    with pytest.raises(InputError, match=r"trained for gauss1d 50% and this mask samples 3\d%"):
+        helpers.call(EVALUATE, *flags)
+    assert not (out / "summary.json").exists()
+    assert "† trained for gauss1d 50%" in helpers.call(EVALUATE, *flags, "--any_mask")
     summary = json.loads((out / "summary.json").read_text())["masks"]
     assert summary["gauss1d 50%"]["models"]["Each"]["psnr"] == summary["gauss1d 50%"]["models"][label]["psnr"]
     assert summary["gauss1d 30%"]["models"]["Each"]["psnr"] != summary["gauss1d 30%"]["models"][label]["psnr"]

@@ -61,9 +61,11 @@ def test_a_volume_keeps_its_grid_and_units_in_any_storage_order(brain, tmp_path,
 
 def test_a_paper_model_says_when_the_mask_or_data_is_new_and_refines_images(brain, tmp_path):
     samples.write_h5(tmp_path / "scan.h5", kspace=np.complex64(samples.fft(samples.coil_images(brain[None]))))
-    log = reconstruct(
-        tmp_path / "scan.h5", tmp_path / "a.npy", "--mask=radial", "--rate=20", "--model=sara_gan_gauss1d_30"
-    )
+    flags = tmp_path / "scan.h5", tmp_path / "a.npy", "--mask=radial", "--rate=20", "--model=sara_gan_gauss1d_30"
+    with pytest.raises(InputError, match="trained for gauss1d 30% and this mask is radial"):
+        reconstruct(*flags)
+    assert not (tmp_path / "a.npy").exists()
+    log = reconstruct(*flags, "--any_mask")
     assert "trained for one 256x256 mask (gauss1d 30%)" in log
     assert "no phase or coils" in log
     blurred = np.abs(np.fft.ifft2(np.fft.fft2(brain) * np.fft.ifftshift(make_mask("gauss1d", 30))))
