@@ -107,7 +107,7 @@ def undersampled(cases: Sequence[RealCase], model: recon_tf.Reconstructor, optio
         log.info(" | ".join(map(str, rows[-1].values())))
     for rank, (_, case, images) in enumerate(sorted(results, key=lambda result: result[0])[: options.pictures], 1):
         name = f"{rank:02}_{case.peers['scan']}_{case.peers['mask']}.png"
-        files.write_bytes(options.output / name, figures.comparison(case.reference, case.mask, images))
+        files.write_bytes(options.output / name, figures.png(figures.comparison(case.reference, case.mask, images)))
     return rows
 
 

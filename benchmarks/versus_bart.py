@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import scipy.io
 
 import recon_tf
 from benchmarks import bart
 from data_prep import command, files
 from data_prep.command import option
 from data_prep.dataset import open_dataset
-from data_prep.fourier import center_fit, fftc, ifftc, rss
+from data_prep.fourier import center_fit, fftc, rss
 from data_prep.mask_source import read_mask
 from recon_tf.evaluation import figures, metrics, tables
 from recon_tf.evaluation.cases import USUAL_MASK, Case
@@ -37,7 +36,7 @@ class Options:
     data: Path = option("The folder that holds brain/, contrasts/, kspace/ and masks/.")
     output: Path = option("A folder for the table and the pictures.")
     tests: str = option(
-        "Which tests, separated by commas; also by_scan and usual_mask.", "magnitude,one_coil,eight_coils,withheld"
+        "Which tests, separated by commas; also by_scan and usual_mask.", "magnitude,eight_coils,withheld"
     )
     cascade: str = option("The complex model.", "cascade")
     cascade_magnitude: str = option("The real-valued model.", "cascade_magnitude")
@@ -125,20 +124,6 @@ def usual_mask(options: Options) -> Iterator[Row]:
     return _real_valued(options, groups, {str(USUAL_MASK): USUAL_MASK.for_shape((256, 256))})
 
 
-def one_coil(options: Options) -> Iterator[Row]:
-    """A measured head, with the papers' 1-D 30% mask. BART is tuned on val images with the scan's noise level."""
-    kspace = np.complex64(scipy.io.loadmat(options.data / "kspace/brain_t1_sag_1coil.mat")["data"])[None]
-    mask = read_mask(options.data / "masks" / MASKS["gauss1d 30"])
-    images = _images(options.data / "brain", "val", options.tuning_slices)
-    tuning = [_scanned(image, np.ones((1, 1, 1)), 0.037, seed) for seed, image in enumerate(images)]
-    *tuning_cases, case = (Case(one, mask, rss(ifftc(one))) for one in (*tuning, kspace))
-    model = recon_tf.load(options.cascade)
-    row = _compare(model, tuning_cases, [case])
-    shown = {"BART": _bart(str(row["BART's setting"]))(case), "cascade": _ours(model)(case)}
-    files.write_bytes(options.output / "one_coil.png", figures.png(figures.comparison(case.reference, mask, shown)))
-    yield {"test": "1-coil head, gauss1d 30", "k-space": "measured"} | row
-
-
 def eight_coils(options: Options) -> Iterator[Row]:
     """BART's coil maps, every fourth line plus 24 central ones, denoised and scored against the noise-free image."""
     mask, maps = center_fit(np.ones((256, 24), bool), (256, 256)) | (np.arange(256) % 4 == 0), bart.coil_maps(256)
@@ -193,7 +178,7 @@ def withheld(options: Options) -> Iterator[Row]:
 def main(flags: dict) -> None:
     """Runs the tests and writes their table."""
     options, rows = Options(**flags), []
-    known = {test.__name__: test for test in (magnitude, by_scan, usual_mask, one_coil, eight_coils, withheld)}
+    known = {test.__name__: test for test in (magnitude, by_scan, usual_mask, eight_coils, withheld)}
     for name in options.tests.split(","):
         for row in known[name](options):
             rows.append(row)

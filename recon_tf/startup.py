@@ -1,6 +1,7 @@
 """Setting up a process for TensorFlow."""
 
 import ctypes
+import gc
 import importlib
 import logging
 import os
@@ -44,13 +45,17 @@ def note_unused_gpu() -> None:
 def import_tensorflow() -> None:
     """Imports TensorFlow, unless the program already has: quietly, and taking GPU memory only as it is needed.
 
-    In one of our commands, tunes the allocator too. Set TF_CPP_MIN_LOG_LEVEL to 0 to see all that TensorFlow prints.
+    In one of our commands, tunes the memory management too. TF_CPP_MIN_LOG_LEVEL=0 shows all that TensorFlow prints.
     """
     if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if command.running:
         _reuse_freed_memory()
+        gc.disable()  # the import makes many lasting objects, which the collector would search again and again
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         _import_quietly()
+    if command.running:
+        gc.freeze()
+        gc.enable()
     note_unused_gpu()
