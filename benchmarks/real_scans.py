@@ -52,9 +52,9 @@ class RealCase:
         """Inside the object, with the reference's maximum as the peak."""
         return float(10 * np.log10(self.reference.max() ** 2 / np.mean((image - self.reference)[self.inside] ** 2)))
 
-    def lead(self, image: np.ndarray) -> float:
-        """Over the better of the tuned peers."""
-        return self.psnr(image) - max(float(self.peers[name]) for name in ("bart", "grappa") if self.peers[name])
+    def best_recorded(self) -> float:
+        """The better of the tuned peers' scores."""
+        return max(float(self.peers[name]) for name in ("bart", "grappa") if self.peers[name])
 
     def solved_by(self, model: recon_tf.Reconstructor) -> np.ndarray:
         """A model's image, with its default settings."""
@@ -102,8 +102,10 @@ def undersampled(cases: Sequence[RealCase], model: recon_tf.Reconstructor, optio
         images[model.name] = ours = case.solved_by(model)
         row: Row = {"scan": case.peers["scan"], "mask": case.peers["mask"], "coils": len(case.kspace)}
         row |= {name: f"{case.psnr(image):.2f}" for name, image in images.items()}
-        rows.append(row | {"tuned GRAPPA": case.peers["grappa"], "lead": f"{case.lead(ours):.2f}"})
-        results.append((case.lead(ours), case, images))
+        # At sizes that are no multiple of 4, BART's recorded scores suffer from a shift that `bart.pics` undoes.
+        lead = case.psnr(ours) - max(case.best_recorded(), case.psnr(images["BART"]))
+        rows.append(row | {"best recorded": f"{case.best_recorded():.2f}", "lead": f"{lead:.2f}"})
+        results.append((lead, case, images))
         log.info(" | ".join(map(str, rows[-1].values())))
     for rank, (_, case, images) in enumerate(sorted(results, key=lambda result: result[0])[: options.pictures], 1):
         name = f"{rank:02}_{case.peers['scan']}_{case.peers['mask']}.png"

@@ -1,6 +1,7 @@
 """Layers that several models use. Images are `(slice, row, column, channel)`."""
 
 import functools
+import itertools
 import math
 import random
 from collections.abc import Callable
@@ -231,7 +232,7 @@ class Folded:
 
     def __enter__(self) -> None:
         for unit, weights in self._weights:
-            unit.folded = functools.partial(tuple, weights)
+            unit.folded = itertools.repeat(weights).__next__
 
     def __exit__(self, *_: object) -> None:
         for unit, _weights in self._weights:
