@@ -13,7 +13,10 @@ CACHE = Path(tempfile.gettempdir(), "sara-vigu-bart")
 
 
 def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
-    """Runs `bart <command> inputs... output`; arrays are `(coil, row, column)`, and an input may have sets first."""
+    """Runs `bart <command> inputs... output`; arrays are `(coil, row, column)`, and an input may have sets first.
+
+    Each `{}` in the command stands for one of the first inputs.
+    """
     key = hashlib.sha256(b"".join([command.encode(), *(np.complex64(array).tobytes() for array in inputs)])).hexdigest()
     stored = CACHE / f"{key}.npy"
     if cache and stored.exists():
@@ -24,7 +27,9 @@ def run(command: str, *inputs: np.ndarray, cache: bool = True) -> np.ndarray:
             sizes = (*array.shape[-2:], 1, *array.shape[-3::-1])
             Path(name + ".hdr").write_text("# Dimensions\n" + " ".join(map(str, sizes)) + "\n")
             np.complex64(array).swapaxes(-1, -2).tofile(name + ".cfl")
-        subprocess.run(["bart", *command.split(), *names], check=True, capture_output=True)
+        rest = iter(names)
+        words = [next(rest) if word == "{}" else word for word in command.split()]
+        subprocess.run(["bart", *words, *rest], check=True, capture_output=True)
         rows, columns = map(int, Path(names[-1] + ".hdr").read_text().splitlines()[1].split()[:2])
         result = np.fromfile(names[-1] + ".cfl", np.complex64).reshape(-1, columns, rows).transpose(0, 2, 1)
     if cache:

@@ -74,6 +74,8 @@ def _references(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan
     for scan in readers.read_scans(path, options):
         if isinstance(scan, ImageScan) and scan.component:
             log.warning("%s: left out its %s images, which are not magnitudes", path, scan.component)
+        elif isinstance(scan, KspaceScan) and scan.samples:
+            raise InputError(f"{path} is non-Cartesian, so it cannot serve as a reference; move it out of the data")
         else:
             kept.append(scan)
     return kept

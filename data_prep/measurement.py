@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from data_prep.errors import InputError
 from data_prep.fourier import center_fit, fftc, ifftc
 from data_prep.masks import Shape, keeps_columns
 from data_prep.scans import KspaceScan
+
+if TYPE_CHECKING:
+    from data_prep.nufft import Samples
 
 MEASURED, SIMULATED = "measured", "simulated from magnitude images"
 _ASYMMETRY = 0.01
@@ -28,6 +32,8 @@ class Measurement:
         image_shape: What the image is centre-cropped to.
         calibration: Like `kspace`: a reference scan or an average of frames. None if the ACS are in `kspace`.
         maps: The user's sensitivity maps, complex64 `(set, coil, row, column)`.
+        samples: Those of a non-Cartesian scan. Then `kspace` is that of their gridded images, also outside `mask`,
+            which shows the cells that they cover.
     """
 
     kspace: np.ndarray
@@ -36,16 +42,17 @@ class Measurement:
     image_shape: Shape
     calibration: np.ndarray | None = None
     maps: np.ndarray | None = None
+    samples: "Samples | None" = None
 
     @property
     def complete(self) -> bool:
         """Whether no sample is missing. A blank slice is complete."""
-        return not (self.region & ~self.mask).any()
+        return self.samples.trajectory.is_dense if self.samples else not (self.region & ~self.mask).any()
 
     @functools.cached_property
     def real(self) -> bool:
         """Whether this is one coil's conjugate-symmetric k-space, as when simulated from a magnitude image."""
-        if len(self.kspace) > 1:
+        if len(self.kspace) > 1 or self.samples:
             return False
         rows, columns = ((2 * (size // 2) - np.arange(size)) % size for size in self.mask.shape)
         paired = self.mask & self.mask[rows][:, columns]
@@ -111,6 +118,22 @@ def undersample(
     return measure(kspace, mask, region=_measured(kspace), image_shape=image_shape, maps=maps)
 
 
+def measure_samples(
+    samples: "Samples",
+    image_shape: Shape | None = None,
+    centre: "Samples | None" = None,
+    maps: np.ndarray | None = None,
+) -> Measurement:
+    """The measurement of a non-Cartesian slice. Calibration data come from its own samples, or from `centre`."""
+    trajectory = samples.trajectory
+    if not np.isfinite(samples.values).all():
+        raise InputError("k-space holds NaN or infinite samples")
+    needs_maps = len(samples.values) > 1 and maps is None and samples.values.any()
+    calibration = center_fit((centre or samples).calibration(), trajectory.shape) if needs_maps else None
+    kspace, image_shape = fftc(samples.gridded()), image_shape or trajectory.shape
+    return Measurement(kspace, trajectory.mask, trajectory.region, image_shape, calibration, maps, samples)
+
+
 def _acs_lines(kspace: np.ndarray) -> int:
     return min(sampling.acs_block(kspace, _measured(kspace), _ENOUGH_LINES).shape[1:])
 
@@ -124,7 +147,22 @@ def measure_scan(scan: KspaceScan, maps: np.ndarray | None = None) -> Iterator[M
     """The slices in `slice_order`, each with the best calibration data: its ACS, a reference scan, or frames' mean."""
     order = slice_order(scan)
     for first in range(0, len(order), scan.frames):
-        yield from _measure_place(scan, order[first : first + scan.frames], maps)
+        yield from (_measure_along if scan.samples else _measure_place)(scan, order[first : first + scan.frames], maps)
+
+
+def _measure_along(scan: KspaceScan, numbers: list[int], maps: np.ndarray | None) -> Iterator[Measurement]:
+    """A frame with a small dense centre shares calibration data with the others, if they sample other places."""
+    from data_prep.nufft import pooled_centres
+
+    read = scan.samples
+    assert read is not None
+    shared = functools.cache(lambda: pooled_centres(map(read, numbers)))
+    for number in numbers:
+        samples, given = read(number), None if maps is None else maps[number]
+        own = samples.trajectory.dense_cells
+        sparse = len(numbers) > 1 and given is None and len(samples.values) > 1 and 2 * own < _ENOUGH_LINES
+        centre = shared() if sparse and shared().trajectory.dense_cells > own + 1 else None
+        yield measure_samples(samples, scan.image_shape, centre, given)
 
 
 def _measure_place(scan: KspaceScan, numbers: list[int], maps: np.ndarray | None) -> Iterator[Measurement]:

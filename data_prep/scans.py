@@ -2,10 +2,13 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from data_prep.nufft import Samples
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # Its own inverse.
 # The fields of a BIDS sidecar: their keyword in `Scan.details`, and their unit in DICOM's units, or 0 for text.
@@ -89,16 +92,20 @@ class KspaceScan(Scan):
     `calibration` has the shape of `kspace` and holds only the lines that the file flags for coil maps, if any.
     Those of a separate reference scan with another contrast are there and not in `kspace`.
     `identity` is the k-space that `digest` is taken from, if the reader has since padded or moved it.
+    A non-Cartesian scan has `samples`, which gives those of one slice. Its `kspace` is that of their gridded images.
     """
 
     kspace: SliceStack
     image_shape: tuple[int, int]
     calibration: SliceStack | None = None
     identity: SliceStack | None = dataclasses.field(default=None, repr=False)
+    samples: Callable[[int], "Samples"] | None = dataclasses.field(default=None, repr=False)
 
     @property
     def digest(self) -> str:
         """Identifies the scan by its middle slice. Run records keep it, so it must not change between releases."""
+        if self.samples:
+            return _digest(self.samples(self.kspace.shape[0] // 2).values)
         stack = self.kspace if self.identity is None else self.identity
         return _digest(stack[stack.shape[0] // 2 : stack.shape[0] // 2 + 1])
 

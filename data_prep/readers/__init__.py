@@ -16,6 +16,7 @@ from data_prep.scans import ImageScan, KspaceScan
 __all__ = ["ReadOptions", "find_scans", "read_scans", "scan_stem"]
 
 _DEFAULTS = ReadOptions()
+_PAIRS = "arrays.trajectory_files"
 # Per format: its name in messages, and the module and function that read it.
 _READERS = {
     "volume": ("an image volume", "images.volumes", "read"),
@@ -66,7 +67,12 @@ def _read_file(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]
         )
     name, module, function = _READERS[kind]
     with checks.reading(path, name):
-        return getattr(_module(module), function)(path, options)
+        if options.trajectory or (kind in ("matlab", "npz") and _module(_PAIRS).holds_pair(path, options)):
+            return _module(_PAIRS).read(path, options)
+        scans = getattr(_module(module), function)(path, options)
+    if options.matrix and not any(isinstance(scan, KspaceScan) and scan.samples for scan in scans):
+        raise Refusal("--matrix is for non-Cartesian scans; leave it out, or give --trajectory")
+    return scans
 
 
 def _read_folder(folder: Path, failures: list[str] | None) -> list[ImageScan | KspaceScan]:

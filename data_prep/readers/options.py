@@ -1,12 +1,14 @@
 """The settings that settle what a file leaves ambiguous."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 from data_prep.command import check_options, option
 from data_prep.errors import InputError
 
-AXIS_NAMES = ("frame", "average", "slice", "partition", "coil", "row", "column", "complex")
+AXIS_NAMES = ("frame", "average", "slice", "partition", "coil", "row", "column", "sample", "spoke", "complex")
+PLANES = ({"row", "column"}, {"sample", "spoke"}, {"sample"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,7 +16,8 @@ class ReadOptions:
     """None leaves the choice to the file's content.
 
     Besides slice, coil, row and column, `axes` may name "frame" (echo or time), "average", "partition" (the third
-    Fourier axis of 3-D k-space) and "complex" (real, imaginary).
+    Fourier axis of 3-D k-space) and "complex" (real, imaginary). Along a trajectory, "sample" and "spoke" (or arm)
+    take the place of row and column.
     """
 
     axes: str | None = option("A bare array's axes in order, such as slice,coil,row,column.", None)
@@ -22,14 +25,26 @@ class ReadOptions:
     domain: str | None = option("What a bare array holds.", None, choices=("kspace", "image"))
     dc: str | None = option("Where bare k-space has its zero frequency.", None, choices=("centre", "center", "corner"))
     seq: Path | None = option("The Pulseq file of a raw scan; by default the one beside it with its name.", None)
+    trajectory: Path | None = option("The coordinates of a bare array of radial, spiral or other samples.", None)
+    matrix: str | None = option("Pixels of a non-Cartesian scan's image, such as 256 or 256x192.", None)
 
     def __post_init__(self) -> None:
         check_options(self)
         names = self.axis_names
-        if names and (len(set(names)) < len(names) or not {"row", "column"} <= set(names) <= set(AXIS_NAMES)):
+        plane = set(names) & {"row", "column", "sample", "spoke"}
+        if names and (len(set(names)) < len(names) or plane not in PLANES or not set(names) <= set(AXIS_NAMES)):
             raise InputError(
-                f"--axes is {self.axes!r}: name each axis once, row and column among them, from {', '.join(AXIS_NAMES)}"
+                f"--axes is {self.axes!r}: name each axis once, row and column (or sample and spoke) among them,"
+                f" from {', '.join(AXIS_NAMES)}"
             )
+        if self.matrix is not None and not re.fullmatch(r"[1-9]\d{0,5}(x[1-9]\d{0,5})?", str(self.matrix)):
+            raise InputError(f"--matrix is {self.matrix!r}: give a size, such as 256, or rows and columns, as 256x192")
+
+    @property
+    def matrix_shape(self) -> tuple[int, int] | None:
+        """`matrix` as rows and columns."""
+        sizes = str(self.matrix).split("x")
+        return None if self.matrix is None else (int(sizes[0]), int(sizes[-1]))
 
     @property
     def axis_names(self) -> tuple[str, ...]:

@@ -115,12 +115,19 @@ class Cascade(Network):
     @staticmethod
     def _correction(problem: Problem, image: Complex, boost: Tensor) -> Complex:
         change = problem.encoding.correction(image, problem.start)
+        if problem.encoding.kernel is not None:
+            return problem.hastened(change)
         return if_several(
             problem.coils.real, lambda: change.plus(problem.encoding.correction(change, change).scaled(boost)), change
         )
 
     def solve(
-        self, kspace: Tensor, mask: Tensor, calibration: Tensor | None = None, maps: Tensor | None = None
+        self,
+        kspace: Tensor,
+        mask: Tensor,
+        calibration: Tensor | None = None,
+        maps: Tensor | None = None,
+        kernels: Tensor | None = None,
     ) -> tuple[Complex, Complex]:
         """Coil images that keep every sample, and the network's own, for inputs whose skipped lines are columns."""
         if self.real:
@@ -128,7 +135,8 @@ class Cascade(Network):
             image = self._real_image(problem)
             kept, own = Complex.from_real(problem.encoding.complete(image, problem.coils).real), image
         else:
-            problem, image = self._scan_image(scan_problem(kspace, mask, calibration, maps), refit=maps is None)
+            problem = scan_problem(kspace, mask, calibration, maps, kernels)
+            problem, image = self._scan_image(problem, refit=maps is None)
             encoding = problem.encoding
             kept = encoding.complete(image.plus(encoding.correction(image, problem.start)), problem.coils)
             outside = kept.minus(encoding.expand(encoding.combine(kept)))
@@ -143,14 +151,15 @@ class Cascade(Network):
         calibration: Tensor | None = None,
         maps: Tensor | None = None,
         denoise: bool = False,
+        kernels: Tensor | None = None,
     ) -> Complex:
         """`(slice, coil, row, column)` images that keep every measured sample, or with `denoise` the network's own.
 
         `kspace` and `calibration` are `(slice, coil, row, column, 2)`, `mask` is `(slice, 1, row, column)`, and `maps`
-        are `(slice, set, coil, row, column, 2)`.
+        are `(slice, set, coil, row, column, 2)`. Along trajectories, `kernels` are those of the `Encoding`.
         """
         turn = _upright(mask)
-        inputs = ((kspace, 2), (mask, 2), (calibration, 2), (maps, 3))
+        inputs = ((kspace, 2), (mask, 2), (calibration, 2), (maps, 3), (kernels, 2))
         result = self.solve(*(None if x is None else turn(x, rows) for x, rows in inputs))[denoise]
         return (result.apply(ops.relu) if self.real else result).apply(lambda part: turn(part, 2))
 

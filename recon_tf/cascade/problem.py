@@ -12,6 +12,8 @@ from recon_tf.physics.complex import PLANE, Complex, Tensor
 from recon_tf.physics.fft import PORTABLE, filtered, hann, ifft2c, mirrored, pixel_count, rolled
 from recon_tf.physics.operators import Encoding
 
+_GRADIENTS, _LEAST_DAMPING, _NOISE_DAMPING = 3, 0.03, 30.0
+
 
 def if_several(coils: Tensor, several: Callable[[], Any], one: Any) -> Any:
     """`several()` if a `(slice, coil, row, column)` tensor has more than one coil, else `one`, which it resembles."""
@@ -49,7 +51,7 @@ class Problem(NamedTuple):
     distance: Tensor = None
 
     def _with_maps(self, maps: Complex) -> "Problem":
-        encoding = Encoding(self.encoding.mask, maps.apply(ops.stop_gradient))
+        encoding = self.encoding._replace(maps=maps.apply(ops.stop_gradient))
         return self._replace(encoding=encoding, start=encoding.combine(self.coils))
 
     def aligned(self, smooth_coils: Complex) -> tuple["Problem", Complex]:
@@ -68,10 +70,35 @@ class Problem(NamedTuple):
         assert maps is not None
 
         def refit() -> Complex:
-            residual = self.coils.minus(filtered(self.encoding.expand(image), self.encoding.mask))
+            residual = self.coils.minus(self.encoding.sampled(self.encoding.expand(image)))
             return coil_maps.refitted_maps(maps, image, residual)
 
         return self._with_maps(if_several(self.coils.real, refit, maps))
+
+    def hastened(self, change: Complex) -> Complex:
+        """For a trajectory: (1 + m) (A* A + m)^-1 `change`, roughly, with a damping m that rises with the noise.
+
+        There the norm of A* A is up to 2, so conjugate gradients take the place of the boost learned on the grid.
+        """
+        power = _dot(self.start, self.start) / pixel_count(self.start.real)
+        damping = ops.minimum(_LEAST_DAMPING + _NOISE_DAMPING * ops.divide_no_nan(self.noise**2, power), 1.0)
+
+        def solved() -> Complex:
+            result, residual, direction = change.apply(ops.zeros_like), change, change
+            for _ in range(_GRADIENTS):
+                product = self.encoding.normal(direction).plus(direction.scaled(damping))
+                size = _dot(residual, residual)
+                length = ops.divide_no_nan(size, _dot(direction, product))
+                result, residual = result.plus(direction.scaled(length)), residual.minus(product.scaled(length))
+                direction = residual.plus(direction.scaled(ops.divide_no_nan(_dot(residual, residual), size)))
+            return result.scaled(1 + damping)
+
+        return if_several(self.coils.real, solved, change)
+
+
+def _dot(one: Complex, other: Complex) -> Tensor:
+    """The real part of each slice's inner product."""
+    return ops.sum(one.real * other.real + one.imag * other.imag, (1, 2, 3), keepdims=True)
 
 
 def _scaled(kspace: Tensor, mask: Tensor) -> tuple[Complex, Tensor]:
@@ -87,16 +114,22 @@ def real_problem(kspace: Tensor, mask: Tensor) -> Problem:
     return Problem(Encoding(ops.maximum(mask, twins)), image, image, scale, coil_maps.outer_level(measured, mask))
 
 
-def scan_problem(kspace: Tensor, mask: Tensor, calibration: Tensor | None, maps: Tensor | None) -> Problem:
-    """For scanner data. The maps are the user's, or come from `calibration`, or from the centre of `kspace`."""
-    measured, scale = _scaled(kspace, mask)
+def scan_problem(
+    kspace: Tensor, mask: Tensor, calibration: Tensor | None, maps: Tensor | None, kernel: Tensor | None = None
+) -> Problem:
+    """For scanner data. The maps are the user's, or come from `calibration`, or from the centre of `kspace`.
+
+    With a trajectory's `kernel`, k-space is that of gridded images, and none of it is dropped.
+    """
+    measured, scale = _scaled(kspace, mask if kernel is None else ops.ones_like(mask))
     level, like = coil_maps.outer_level(measured, mask), measured.real
     acs = measured if calibration is None else _scaled(calibration, ops.ones_like(calibration[:, :1, ..., 0]))[0]
     if maps is None:
         found = if_several(like, lambda: eigenmaps(acs, like), coil_maps.uniform_maps(like, level))
     else:
         found = coil_maps.given_maps(Complex.from_pairs(maps), level)
-    encoding, distance = Encoding(mask, coil_maps.as_sets(found.first, found.second)), coil_maps.echo_distance(measured)
+    encoding = Encoding(mask, coil_maps.as_sets(found.first, found.second), kernel)
+    distance = coil_maps.echo_distance(measured)
     coils, noise = ifft2c(measured), ops.minimum(found.noise, level)
     problem = Problem(encoding, coils, coils, scale, level, noise, found.emptiness, distance)
     return problem.aligned(ifft2c(measured.scaled(coil_maps.calibration_window(mask, distance))))[0]

@@ -73,10 +73,17 @@ class ScanReconstructor:
 
             maps = read_maps(self._options.maps, scan.kspace.shape, scan.frames)
         patterns = (sampling.measured_mask(scan.kspace[n : n + 1])[0] for n in range(count))
+        if self._masks and scan.samples:
+            raise InputError(
+                "the scan is non-Cartesian, and masks are for the Cartesian grid; leave out the mask flags"
+            )
         if self._masks and not all(map(sampling.is_gapless, patterns)):
             raise InputError("the scan is already undersampled; leave out the mask flags, and its own mask is used")
-        plain = not self._masks and not self._options.denoise and all(map(sampling.is_fully_sampled, patterns))
-        middle = measure(scan.kspace[count // 2 : count // 2 + 1][0]) if scan.kspace.shape[1] == 1 else None
+        dense = scan.samples and (samples.trajectory.is_dense for samples in map(scan.samples, range(count)))
+        full = dense or map(sampling.is_fully_sampled, patterns)
+        plain = not self._masks and not self._options.denoise and all(full)
+        one_coil = scan.kspace.shape[1] == 1 and not scan.samples
+        middle = measure(scan.kspace[count // 2 : count // 2 + 1][0]) if one_coil else None
         real = middle is not None and bool(middle.kspace.any()) and middle.real
         method = self._load(ZERO_FILLED) if plain else self._method(real)
         if maps is not None and not plain and not method.takes_maps:

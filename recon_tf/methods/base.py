@@ -13,6 +13,8 @@ from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.mask_source import MaskSource
 from data_prep.measurement import Measurement, measure
 
+_FITTING_STEPS = 4  # conjugate gradients that put back the samples of a trajectory
+
 
 def zero_filled(kspace: np.ndarray) -> np.ndarray:
     """The root-sum-of-squares image of `(..., coil, row, column)` k-space."""
@@ -40,9 +42,24 @@ class Solution:
 
 def conform(coil_images: np.ndarray, measurement: Measurement, denoise: bool) -> None:
     """In place: zeroes the samples outside the region and, unless `denoise`, puts the measured ones back."""
+    if measurement.samples:
+        if not measurement.region.all():
+            coil_images[:] = ifftc(fftc(coil_images) * measurement.region)
+        if not denoise:
+            trajectory = measurement.samples.trajectory
+            coil_images += trajectory.solve(ifftc(measurement.kspace) - trajectory.normal(coil_images), _FITTING_STEPS)
+        return
     for image, measured in zip(coil_images, measurement.kspace, strict=True):
         kspace = fftc(image) * measurement.region
         image[:] = ifftc(kspace if denoise else np.where(measurement.mask, measured, kspace))
+
+
+def _plain(measurement: Measurement) -> np.ndarray:
+    """The coil images of a complete measurement. Gridding alone would only approximate them."""
+    coil_images = ifftc(measurement.kspace)
+    if measurement.samples:
+        conform(coil_images, measurement, denoise=False)
+    return coil_images
 
 
 def with_borrowed_phase(batch: Sequence[Measurement], magnitudes: np.ndarray) -> list[Solution]:
@@ -94,6 +111,8 @@ class Reconstructor(abc.ABC):
     needs_calibration = True
     #: Whether the method can use the user's maps.
     takes_maps = False
+    #: Whether it reconstructs non-Cartesian scans.
+    takes_trajectories = False
     #: True for a method of magnitudes alone, which has no phase of its own and cannot keep samples.
     magnitude_only = False
 
@@ -139,14 +158,16 @@ class Reconstructor(abc.ABC):
         """The solution of each measurement in turn, holding only a batch of them at a time."""
 
         def kind(one: Measurement) -> tuple:
+            if one.samples and not self.takes_trajectories:
+                raise InputError(f"{self.name} needs Cartesian k-space; use cascade, sense, l1_wavelet or zero_filled")
             plain = one.mask.all() if self.magnitude_only else one.complete and not denoise
             shapes = (None if array is None else array.shape for array in (one.kspace, one.calibration, one.maps))
-            return plain or not one.kspace.any(), *shapes
+            return plain or not one.kspace.any(), *shapes, one.samples is None
 
         for (plain, shape, *_), run in itertools.groupby(measurements, kind):
             while batch := list(itertools.islice(run, max(1, self.batch_samples // np.prod(shape)))):
                 if plain:
-                    yield from (Solution(one, ifftc(one.kspace), one.maps) for one in batch)
+                    yield from (Solution(one, _plain(one), one.maps) for one in batch)
                     continue
                 for one in batch:
                     if self.needs_calibration and len(one.kspace) > 1 and one.maps is None:
@@ -184,9 +205,9 @@ class Classical(Reconstructor):
 
 
 class ZeroFilled(Reconstructor):
-    """The inverse transform, with missing samples left at zero."""
+    """The inverse transform, with missing samples left at zero. Along a trajectory, this is gridding."""
 
-    needs_calibration = False
+    needs_calibration, takes_trajectories = False, True
 
     def _solve(self, batch: Sequence[Measurement], denoise: bool) -> list[Solution]:
         return [Solution(one, ifftc(one.kspace)) for one in batch]

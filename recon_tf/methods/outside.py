@@ -79,7 +79,7 @@ class _ExportedKspaceToImage(Exported, KspaceToImage):
 class _ExportedCascade(Exported, KspaceModel):
     """Coil images out."""
 
-    takes_maps = False
+    takes_maps = takes_trajectories = False
 
 
 def is_saved_model(folder: Path) -> bool:

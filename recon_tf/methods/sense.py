@@ -25,7 +25,7 @@ def _contracting(maps: np.ndarray) -> np.ndarray:
 class MapMethod(Classical):
     """A method that solves for one image per set of sensitivity maps."""
 
-    takes_maps = True
+    takes_maps = takes_trajectories = True
 
     def _estimate(self, measurement: Measurement) -> Solution:
         import_tensorflow()
@@ -33,8 +33,12 @@ class MapMethod(Classical):
         from recon_tf.physics.operators import Encoding
 
         maps = sensitivity_maps(measurement)
-        encoding = Encoding(measurement.mask.astype(np.float32), Complex.from_array(_contracting(maps)[None]))
-        adjoint = encoding.adjoint(Complex.from_array(measurement.kspace[None])).to_array()
+        kspace, kernel = measurement.kspace, None
+        if measurement.samples:  # scaled so that the operator's norm is at most 1
+            trajectory = measurement.samples.trajectory
+            kspace, kernel = kspace / trajectory.norm, trajectory.kernel / trajectory.norm
+        encoding = Encoding(measurement.mask.astype(np.float32), Complex.from_array(_contracting(maps)[None]), kernel)
+        adjoint = encoding.adjoint(Complex.from_array(kspace[None])).to_array()
         images = self._images(measurement, lambda x: encoding.normal(Complex.from_array(x)).to_array(), adjoint)
         return Solution(measurement, encoding.expand(Complex.from_array(images)).to_array()[0], maps)
 

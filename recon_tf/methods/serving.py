@@ -22,6 +22,7 @@ _SHAPES = {
     "kspace": (None, None, None, None, 2),
     "mask": (None, None),
     "masks": (None, 1, None, None),
+    "kernels": (None, 1, None, None),
     "calibration": (None, None, None, None, 2),
     "maps": (None, None, None, None, None, 2),
 }

@@ -141,6 +141,8 @@ class KspaceModel(Trained):
         """Unless it is for real-valued images."""
         return not self.record.real_images
 
+    takes_trajectories = takes_maps  # type: ignore[assignment]
+
     @staticmethod
     def blank_inputs(size: int) -> list[np.ndarray]:
         """One coil's k-space, and a mask."""
@@ -174,10 +176,12 @@ class KspaceModel(Trained):
             if getattr(batch[0], name) is not None
         }
         inputs["masks"] = np.stack([one.mask for one in batch])[:, None].astype(np.float32)
+        if kernels := [one.samples.trajectory.kernel for one in batch if one.samples]:
+            inputs["kernels"] = np.stack(kernels)[:, None]
         solutions = []
         for one, basis, pairs in zip(batch, bases, self.server(inputs, denoise=denoise), strict=True):
             coil_images = mix_coils(None if basis is None else basis.conj().T, pairs.view(np.complex64)[..., 0])
-            if basis is not None or not one.region.all():
+            if basis is not None or one.samples or not one.region.all():
                 conform(coil_images, one, denoise)
             if self.record.real_images:  # a magnitude image has no negative values
                 coil_images = np.maximum(coil_images.real, 0).astype(np.complex64)
@@ -188,7 +192,7 @@ class KspaceModel(Trained):
 class KspaceToImage(KspaceModel):
     """A user's network, which takes what a cascade's export takes and gives only magnitudes."""
 
-    magnitude_only, needs_calibration, takes_maps = True, False, False
+    magnitude_only, needs_calibration, takes_maps, takes_trajectories = True, False, False, False
     _counted_as_training = False
 
     def _forward(self, **inputs: Any) -> Any:

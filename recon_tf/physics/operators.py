@@ -12,10 +12,13 @@ class Encoding(NamedTuple):
     """The operator A = mask x FFT x sensitivity maps, from `(slice, set, row, column)` images to k-space.
 
     `maps` are `(slice, set, coil, row, column)`. Without them there is one set, and one uniform coil.
+    Along a trajectory, `kernel` is its `Trajectory.kernel`, and k-space is the transform of gridded images. Then
+    `forward` gives A x after gridding, `adjoint` takes it so, and `mask` only shows where the samples lie.
     """
 
     mask: Tensor
     maps: Complex | None = None
+    kernel: Tensor | None = None
 
     def expand(self, image: Complex) -> Complex:
         """An image to coil images."""
@@ -30,17 +33,27 @@ class Encoding(NamedTuple):
         by_set = coil_images.apply(lambda part: ops.expand_dims(part, 1)).times_conj(self.maps)
         return by_set.apply(lambda part: ops.sum(part, 2))
 
+    def sampled(self, coil_images: Complex) -> Complex:
+        """The zero-filled or gridded images of these images' samples."""
+        if self.kernel is None:
+            return filtered(coil_images, self.mask)
+        rows, columns = ops.shape(coil_images.real)[-2:]
+        padded = coil_images.apply(lambda part: ops.pad(part, [[0, 0], [0, 0], [0, rows], [0, columns]]))
+        return filtered(padded, self.kernel).apply(lambda part: part[..., :rows, :columns])
+
     def forward(self, image: Complex) -> Complex:
         """A x."""
+        if self.kernel is not None:
+            return fft2c(self.sampled(self.expand(image)))
         return fft2c(self.expand(image)).scaled(self.mask)
 
     def adjoint(self, kspace: Complex) -> Complex:
         """A* y."""
-        return self.combine(ifft2c(kspace.scaled(self.mask)))
+        return self.combine(ifft2c(kspace.scaled(self.mask) if self.kernel is None else kspace))
 
     def normal(self, image: Complex) -> Complex:
         """A* A x."""
-        return self.combine(filtered(self.expand(image), self.mask))
+        return self.combine(self.sampled(self.expand(image)))
 
     def correction(self, image: Complex, zero_filled: Complex) -> Complex:
         """A* (y - A x), given `zero_filled` = A* y. With one coil, adding it puts the measured samples back."""
@@ -48,7 +61,10 @@ class Encoding(NamedTuple):
 
     def complete(self, image: Complex, zero_filled_coils: Complex) -> Complex:
         """Coil images that keep every measured sample and take the others from `image`."""
-        return zero_filled_coils.plus(filtered(self.expand(image), 1 - self.mask))
+        coil_images = self.expand(image)
+        if self.kernel is not None:
+            return zero_filled_coils.plus(coil_images.minus(self.sampled(coil_images)))
+        return zero_filled_coils.plus(filtered(coil_images, 1 - self.mask))
 
 
 def undersample(images: Tensor, mask: Tensor) -> Tensor:

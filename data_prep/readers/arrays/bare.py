@@ -41,6 +41,8 @@ def read(
     array: StoredArray, options: ReadOptions, known: list[str] | None = None, variable: str = ""
 ) -> ImageScan | KspaceScan:
     """Reads an array and logs how. `known` names the axes that the format defines, with "" for the others."""
+    if "sample" in options.axis_names:
+        raise Refusal("--axes names samples along a trajectory: give --trajectory")
     _check_size(array)
     names = name_axes(array.shape, options.axis_names) if options.axes else list(known or [""] * len(array.shape))
     if not any(names) and not array.is_complex and options.domain != "image":

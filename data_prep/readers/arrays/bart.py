@@ -56,6 +56,8 @@ def _names(shape: tuple[int, ...]) -> list[str]:
             raise Refusal(f"has length {size} along BART's axis {axis}, which is no coil, slice or time: give --axes")
     spatial = [axis for axis, size in enumerate(shape[:3]) if size > 1]
     if len(spatial) < 2 or (shape[0] == 3 and len(spatial) == 3):
-        raise Refusal(f"holds {checks.shape_text(shape)} samples, like a non-Cartesian trajectory; if not, give --axes")
+        raise Refusal(
+            f"holds {checks.shape_text(shape)} samples, as if non-Cartesian: give --trajectory, or else --axes"
+        )
     names[spatial[0]], names[spatial[1]] = "row", "column"
     return [name if size > 1 or axis == 3 else "" for axis, (name, size) in enumerate(zip(names, shape, strict=True))]

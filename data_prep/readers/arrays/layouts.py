@@ -140,8 +140,8 @@ class Inspection:
             return False
         if any(self.array.shape[axis] > 32 for axis in peaked):
             raise self._refuse(
-                "its energy peaks along one axis only, like non-Cartesian (radial or spiral) k-space,"
-                " which is not supported; if it is Cartesian, give --axes and --domain kspace"
+                "its energy peaks along one axis only, like non-Cartesian (radial or spiral) k-space:"
+                " give --trajectory; if it is Cartesian, give --axes and --domain kspace"
             )
         if "coil" in self.options.axis_names:
             return True

@@ -20,23 +20,33 @@ CMRXRECON_COILS = 10
 
 
 def read(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
-    """Reads one variable in MATLAB's own shape. A struct's fields go by `struct.field`."""
+    """Reads one variable."""
+    arrays = variables(path)
+    name = bare.choose_variable({key: array.shape for key, array in arrays.items()}, options)
+    return [bare.read(arrays[name], options, _cmrxrecon_axes(arrays[name], name, options), name)]
+
+
+def names(path: Path) -> list[str]:
+    """Those of the variables, without reading them."""
+    if not h5py.is_hdf5(path):
+        return [name for name, _, _ in scipy.io.whosmat(path, appendmat=False)]
+    with h5py.File(path, "r") as file:
+        return list(file)
+
+
+def variables(path: Path) -> dict[str, StoredArray]:
+    """The numeric arrays, in MATLAB's own shape. A struct's fields go by `struct.field`."""
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             found = {name.replace("/", "."): dataset for name, dataset in hdf5.numeric_datasets(file).items()}
-            shapes = {name: dataset.shape[::-1] for name, dataset in found.items() if not name.startswith("#")}
-            name = bare.choose_variable(shapes, options)
-            array = hdf5.stored(path, found[name], reverse=True)
-    else:
-        for _, shape, kind in scipy.io.whosmat(path, appendmat=False):
-            if 0 not in shape and kind != "sparse":
-                checks.check_loadable(shape)
-                checks.check_stored(int(np.prod(shape)), path.stat().st_size * checks.MAX_DEFLATE_RATIO)
-        content = scipy.io.loadmat(path, appendmat=False)
-        variables = dict(item for key, value in content.items() for item in _numeric(key, value))
-        name = bare.choose_variable({key: value.shape for key, value in variables.items()}, options)
-        array = StoredArray.in_memory(path, variables[name])
-    return [bare.read(array, options, _cmrxrecon_axes(array, name, options), name)]
+            return {name: hdf5.stored(path, one, reverse=True) for name, one in found.items() if name[0] != "#"}
+    for _, shape, kind in scipy.io.whosmat(path, appendmat=False):
+        if 0 not in shape and kind != "sparse":
+            checks.check_loadable(shape)
+            checks.check_stored(int(np.prod(shape)), path.stat().st_size * checks.MAX_DEFLATE_RATIO)
+    content = scipy.io.loadmat(path, appendmat=False)
+    arrays = (item for key, value in content.items() for item in _numeric(key, value))
+    return {name: StoredArray.in_memory(path, array) for name, array in arrays}
 
 
 def _cmrxrecon_axes(array: StoredArray, name: str, options: ReadOptions) -> list[str] | None:

@@ -1,5 +1,6 @@
 """NumPy's `.npy` and `.npz`. Object arrays are refused, so nothing is unpickled."""
 
+import functools
 import math
 import zipfile
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from data_prep.readers import checks
 from data_prep.readers.arrays import bare
-from data_prep.readers.arrays.stored import StoredArray
+from data_prep.readers.arrays.stored import Index, StoredArray
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
@@ -34,20 +35,34 @@ def read_npy(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
 
 def read_npz(path: Path, options: ReadOptions) -> list[ImageScan | KspaceScan]:
     """Reads one array of an archive into memory."""
+    arrays = variables(path)
+    name = bare.choose_variable({name: array.shape for name, array in arrays.items()}, options)
+    checks.check_loadable(arrays[name].shape)
+    return [bare.read(arrays[name], options, variable=name)]
+
+
+def variables(path: Path) -> dict[str, StoredArray]:
+    """The numeric arrays of an archive. Each is loaded whole when it is first read."""
+
+    @functools.cache
+    def whole(member: str) -> np.ndarray:
+        with zipfile.ZipFile(path) as archive, archive.open(member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    def part(member: str, index: Index) -> np.ndarray:
+        return whole(member)[index]
+
+    arrays = {}
     with zipfile.ZipFile(path) as archive:
-        shapes = {}
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
                 with archive.open(member) as file:
-                    shape, _, dtype = _header(file)
+                    shape, column_major, dtype = _header(file)
                 if dtype.kind in NUMERIC:
                     checks.check_stored(math.prod(shape) * dtype.itemsize, member.file_size)
-                    shapes[member.filename.removesuffix(".npy")] = shape
-        name = bare.choose_variable(shapes, options)
-        checks.check_loadable(shapes[name])
-        with archive.open(f"{name}.npy") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-    return [bare.read(StoredArray.in_memory(path, array), options, variable=name)]
+                    read = functools.partial(part, member.filename)
+                    arrays[member.filename[:-4]] = StoredArray(path, shape, dtype.kind == "c", read, column_major)
+    return arrays
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

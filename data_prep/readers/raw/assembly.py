@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -64,14 +65,19 @@ def _unchop(table: np.ndarray, fill: Filler) -> None:
             table["negated"] ^= table[counter] % 2 == 1
 
 
-def _scan(raw: RawData, fill: Filler) -> KspaceScan:
-    table, path = raw.table, raw.path
-    imaging = table[table["imaging"]]
+def frames_and_slices(imaging: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The counters of each frame, and the first readout of each slice in their order in space."""
     frames = imaging["frame"][np.unique(groups(imaging["frame"]), return_index=True)[1]]
     firsts = imaging[np.unique(imaging["slice"], return_index=True)[1]]
     if np.ptp(depths := firsts["position"] @ firsts["directions"][0, 0]) > 0:  # Counters may follow acquisition order.
         forwards = np.argsort(depths, kind="stable")
         firsts = firsts[forwards[::-1] if forwards[0] > forwards[-1] else forwards]
+    return frames, firsts
+
+
+def _scan(raw: RawData, fill: Filler) -> KspaceScan:
+    table, path = raw.table, raw.path
+    frames, firsts = frames_and_slices(table[table["imaging"]])
     slices, count = firsts["slice"], len(frames) * len(firsts)
     by_slice = {number: table[table["slice"] == number] for number in slices}
 
@@ -105,21 +111,38 @@ def _scan(raw: RawData, fill: Filler) -> KspaceScan:
     order = _slicing_order(measured(0), size)
     stack = functools.partial(_stack, path, (count, *fill.shape), image, order)
     shape, voxel = tuple(image[axis] for axis in order), tuple(voxel[axis] for axis in order)
-    affine = place(firsts["position"].astype(float), firsts["directions"][:, order].astype(float), shape, voxel)
-    if affine is None and firsts["directions"].any():
-        logger.warning("%s: its slices are not one parallel, evenly spaced stack, so their position is dropped", path)
-    thickness = size[0] == 1 and (raw.encoding.recon_fov_mm[0] or raw.encoding.fov_mm[0])
     return KspaceScan(
         kspace=stack(lambda index: fill(measured(index))),
         calibration=stack(reference) if table["calibration"].any() else None,
         image_shape=(shape[1], shape[2]),
-        affine=placeholder_affine(voxel) if affine is None else affine,
-        placed=affine is not None,
-        frames=len(frames),
-        frame_labels=_frame_labels(frames, raw.echo_ms),
-        details={**raw.details, **stated(SliceThickness=thickness, MRAcquisitionType="2D" if size[0] == 1 else "3D")},
-        person=raw.person,
+        **described(raw, frames, firsts, order, shape, voxel, size[0] == 1),
     )
+
+
+def described(
+    raw: RawData,
+    frames: np.ndarray,
+    firsts: np.ndarray,
+    order: tuple[int, ...],
+    shape: tuple[int, ...],
+    voxel: tuple[float, ...],
+    is_2d: bool,
+) -> dict[str, Any]:
+    """The fields of a `Scan` of `shape`, whose axes are the grid's in this `order`."""
+    affine = place(firsts["position"].astype(float), firsts["directions"][:, order].astype(float), shape, voxel)
+    if affine is None and firsts["directions"].any():
+        logger.warning(
+            "%s: its slices are not one parallel, evenly spaced stack, so their position is dropped", raw.path
+        )
+    thickness = is_2d and (raw.encoding.recon_fov_mm[0] or raw.encoding.fov_mm[0])
+    return {
+        "affine": placeholder_affine(voxel) if affine is None else affine,
+        "placed": affine is not None,
+        "frames": len(frames),
+        "frame_labels": _frame_labels(frames, raw.echo_ms),
+        "details": {**raw.details, **stated(SliceThickness=thickness, MRAcquisitionType="2D" if is_2d else "3D")},
+        "person": raw.person,
+    }
 
 
 def _frame_labels(frames: np.ndarray, echo_ms: tuple[float, ...]) -> tuple[Frame, ...]:

@@ -16,7 +16,12 @@ OFF_GRID = 0.05  # The furthest that a slice may lie from an even grid, as a fra
 
 def unsupported(cause: str) -> Refusal:
     """The refusal of a sequence whose encoding is not handled."""
-    return Refusal(f"{cause}; only plain Cartesian k-space is supported")
+    return Refusal(f"{cause}; that is not supported")
+
+
+def unlocated(cause: str) -> Refusal:
+    """The refusal of a non-Cartesian scan whose file does not say where its samples lie."""
+    return Refusal(f"{cause}, but it holds no coordinates: give --seq, or save arrays for --trajectory")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Encoding:
         if self.trajectory == "epi":
             raise unsupported("its trajectory, epi, needs EPI ghost correction")
         if self.trajectory != "cartesian":
-            raise unsupported(f"its trajectory, {self.trajectory}, is non-Cartesian")
+            raise unlocated(f"its trajectory, {self.trajectory}, is non-Cartesian")
         for partitions, rows, columns in (self.matrix, self.recon_matrix):
             checks.check_stack(partitions, 1, rows, columns)
         if not all(0 <= size < math.inf for size in (*self.fov_mm, *self.recon_fov_mm)):

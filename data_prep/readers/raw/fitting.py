@@ -6,7 +6,7 @@ import numpy as np
 
 from data_prep.readers.checks import Refusal
 from data_prep.readers.raw import echoes, line_order
-from data_prep.readers.raw.encoding import LINE, PARTITION, READOUT_AXIS, Encoding, unsupported
+from data_prep.readers.raw.encoding import LINE, PARTITION, READOUT_AXIS, Encoding, unlocated, unsupported
 from data_prep.readers.raw.readouts import ECHO, FIRST_USER, USER_COUNTERS, RawData, check_imaging, groups, places
 
 # Each phase-encoding counter's axis of the grid, and its place in `Encoding.centre`.
@@ -26,7 +26,7 @@ def fit(raw: RawData) -> RawData:
         raise Refusal(f"its imaging readouts come from differing numbers of coils, {coils[0]} to {coils[-1]}")
     table = raw.table[raw.table["coils"] == coils[0]]
     raw = dataclasses.replace(raw, table=table, encoding=raw.encoding.checked())
-    _keep_user_frames(table)
+    keep_user_frames(table)
     _check_sequence(table)
     fitted = _fit_phase_axes(raw)
     is_dummy = fitted.encoding.matrix[LINE] > 1.5 * raw.encoding.matrix[LINE]
@@ -34,7 +34,7 @@ def fit(raw: RawData) -> RawData:
     return dataclasses.replace(fitted, encoding=_fit_readout_axis(fitted, is_dummy))
 
 
-def _keep_user_frames(table: np.ndarray) -> None:
+def keep_user_frames(table: np.ndarray) -> None:
     """Clears the user counters that number shots or lines. The others tell apart images of the same lines."""
     imaging = table["imaging"]
     users = table["frame"][:, FIRST_USER : FIRST_USER + USER_COUNTERS]
@@ -91,7 +91,7 @@ def _check_not_radial(raw: RawData, probe: np.ndarray, heights: np.ndarray) -> N
     if len(np.unique(probe["line"])) >= MIN_SPOKES and echoes.peak_counter(probe["line"], heights) is None:
         spokes = echoes.samples_of(probe[:: len(probe) // MIN_SPOKES], raw.load)
         if all(echoes.peak_sample(spoke) is not None for spoke in spokes):
-            raise unsupported("every line passes through the centre of k-space, as in a radial or spiral scan")
+            raise unlocated("every line passes through the centre of k-space, as in a radial or spiral scan")
 
 
 def _holding(raw: RawData, encoding: Encoding, counter: str) -> Encoding:

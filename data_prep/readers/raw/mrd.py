@@ -8,8 +8,7 @@ import numpy as np
 
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.raw import assembly, ge, mrd_files, mrd_header, pulseq_lines, readouts
-from data_prep.readers.raw.encoding import unsupported
+from data_prep.readers.raw import assembly, ge, mrd_files, mrd_header, mrd_trajectories, pulseq_scans, readouts
 from data_prep.scans import KspaceScan
 
 NOT_IMAGE = (
@@ -19,7 +18,6 @@ NOT_IMAGE = (
 )
 STATED_CENTRE = [6, 5]  # The user counters in which Siemens' converter keeps the central partition and line.
 PILOT_TONE = 3, 1  # Samples at the start and the end of each readout that OCMR's pilot tone spoils.
-TRAJECTORY_PROBES = 8
 
 
 def read_stream(path: Path, options: ReadOptions) -> list[KspaceScan]:
@@ -30,7 +28,7 @@ def read_stream(path: Path, options: ReadOptions) -> list[KspaceScan]:
 def read(path: Path, records: mrd_files.Records, options: ReadOptions) -> list[KspaceScan]:
     """The scans of each encoding space that has imaging readouts; samples are read slice by slice later."""
     header, heads = mrd_header.parse(records.xml), records.heads
-    header.encodings[0].checked()
+    dataclasses.replace(header.encodings[0], trajectory="cartesian").checked()
     if not len(heads):
         raise Refusal("is MRD with no raw readouts")
     noisy = np.flatnonzero(_flagged(heads, ismrmrd.ACQ_IS_NOISE_MEASUREMENT))
@@ -38,7 +36,6 @@ def read(path: Path, records: mrd_files.Records, options: ReadOptions) -> list[K
     table = _table(heads, header)
     table = _without_coil_correction(table[~_flagged(heads, *NOT_IMAGE)], heads, "siemens" in header.vendor)
     readouts.check_imaging(table)
-    _check_trajectories(table[table["imaging"]], records)
 
     space_of = heads["encoding_space_ref"][table["record"]]
     spaces = np.unique(space_of[table["imaging"]]).tolist()
@@ -60,8 +57,13 @@ def read(path: Path, records: mrd_files.Records, options: ReadOptions) -> list[K
             person=header.person,
         )
         raw = ge.corrected(raw, header, space)
-        sequence = pulseq_lines.sequence_file(path, options)
-        for scan in assembly.assemble(pulseq_lines.sort(raw, sequence) if sequence else raw):
+        if sequence := pulseq_scans.sequence_file(path, options):
+            found = pulseq_scans.assemble(raw, sequence, options.matrix_shape)
+        elif mrd_trajectories.are_present(raw, records):
+            found = mrd_trajectories.assemble(raw, records, options.matrix_shape)
+        else:
+            found = assembly.assemble(raw)
+        for scan in found:
             label = f"encoding{space}_{scan.label}".rstrip("_") if len(spaces) > 1 else scan.label
             scans.append(dataclasses.replace(scan, label=label))
     return scans
@@ -116,13 +118,3 @@ def _without_coil_correction(table: np.ndarray, heads: np.ndarray, is_siemens: b
             " which MRD does not keep: use the scanner's .dat file"
         )
     return table[~flagged]
-
-
-def _check_trajectories(rows: np.ndarray, records: mrd_files.Records) -> None:
-    """Refuses readouts whose own coordinates are no straight lines along one axis, whatever the header calls them."""
-    numbers = rows["record"][records.heads["trajectory_dimensions"][rows["record"]] > 1]
-    probes = numbers[:: len(numbers) // TRAJECTORY_PROBES + 1]
-    if len(probes):
-        travel = np.max([np.ptp(trajectory[:, :2], axis=0) for _, trajectory in records.read(probes)], axis=0)
-        if travel.min() > 0.1 * travel.max():
-            raise unsupported("its readouts' own trajectories are non-Cartesian, such as radial or spiral")

@@ -2,17 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from data_prep.readers import suffixes
 from data_prep.readers.checks import Refusal
-from data_prep.readers.options import ReadOptions
 from data_prep.readers.raw import pulseq
 from data_prep.readers.raw.encoding import Encoding, unsupported
-from data_prep.readers.raw.readouts import CARDIAC_PHASE, ECHO, REPETITION, SET, RawData, check_imaging, groups
+from data_prep.readers.raw.readouts import CARDIAC_PHASE, ECHO, REPETITION, SET, RawData, groups
 from data_prep.scans import stated
 
 ON_GRID = 0.1  # The furthest that a sample may lie from the grid, as a fraction of its spacing.
@@ -22,25 +19,9 @@ FRAME_LABELS = {"REP": REPETITION, "PHS": CARDIAC_PHASE, "SET": SET, "ECO": ECHO
 SCANNER_ROWS, SCANNER_SIGNS = [1, 2, 0], np.array([1, -1, -1])[:, None]
 
 
-def sequence_file(path: Path, options: ReadOptions) -> Path | None:
-    """The file that `--seq` names, or else the one beside the raw file with its name."""
-    return Path(options.seq) if options.seq else suffixes.sibling(path, ".seq")
-
-
-def sort(raw: RawData, file: Path) -> RawData:
-    """The readouts with the counters, the grid, the timing and the directions that the sequence gives them."""
-    sequence, runs = pulseq.read(file).matched(raw.table["samples"])
-    travel = np.array([k[-1] - k[0] for k in sequence.k])
-    encoded = np.linalg.norm(travel, axis=1) > ON_GRID * np.linalg.norm(travel, axis=1).max()
-    kept = np.flatnonzero(encoded & (sequence.label("NOISE") + sequence.label("NAV") == 0))
-    table, sequence, runs, travel = raw.table[kept], sequence.select(kept), runs[kept], travel[kept]
-    if "REF" in sequence.labels:
-        table["calibration"] = (sequence.label("REF") | sequence.label("IMA")) != 0
-        table["imaging"] = (sequence.label("REF") == 0) | (sequence.label("IMA") != 0)
-    check_imaging(table)
-    if sequence.label("SMS").any():
-        raise unsupported("has simultaneous slices (multiband)")
-
+def sort(raw: RawData, sequence: pulseq.Sequence, runs: np.ndarray) -> RawData:
+    """The readouts with the counters, the grid, the timing and the directions that their events give them."""
+    table, travel = raw.table, np.array([k[-1] - k[0] for k in sequence.k])
     readout = int(np.abs(travel).sum(0).argmax())
     step = _readout_step(sequence, travel, readout)
     # Labelled lines are laid out as the scanner lays them out. Otherwise every axis follows rising k.
@@ -57,17 +38,22 @@ def sort(raw: RawData, file: Path) -> RawData:
 
     firsts, lasts = np.array([times[[0, -1]] for times in sequence.times_ms]).T
     centres = firsts - (lasts - firsts) * start[:, readout] / travel[:, readout]  # When each passes through k = 0.
-    _number_images(table, sequence, runs, centres)
-    scanner = table["directions"][:, SCANNER_ROWS] * SCANNER_SIGNS
-    if not np.ptp(table["position"], axis=0).any():
-        table["position"] += np.einsum("na,nab->nb", sequence.offset_mm, scanner)
+    raw = timed(raw, sequence, runs, centres)
     if not labelled:
-        table["directions"] = scanner[:, axes]
+        table["directions"] = (table["directions"][:, SCANNER_ROWS] * SCANNER_SIGNS)[:, axes]
+    return dataclasses.replace(raw, encoding=_encoding(sequence, axes, sizes))
+
+
+def timed(raw: RawData, sequence: pulseq.Sequence, runs: np.ndarray, centres: np.ndarray) -> RawData:
+    """Numbers and places the images of readouts that have their lines. `centres` are the times of their echoes."""
+    table = raw.table
+    _number_images(table, sequence, runs, centres)
+    if not np.ptp(table["position"], axis=0).any():
+        scanner = table["directions"][:, SCANNER_ROWS] * SCANNER_SIGNS
+        table["position"] += np.einsum("na,nab->nb", sequence.offset_mm, scanner)
     table["stated"] = 0
     return dataclasses.replace(
         raw,
-        table=table,
-        encoding=_encoding(sequence, axes, sizes),
         echo_ms=_echo_times(table, centres),
         details=untimed(raw.details) | stated(RepetitionTime=_repetition_time(table, sequence)),
     )
@@ -83,8 +69,6 @@ def _readout_step(sequence: pulseq.Sequence, travel: np.ndarray, axis: int) -> f
     step = float(np.median(np.abs(travel[:, axis]) / [len(k) - 1 for k in sequence.k]))
     sideways = max(np.ptp(np.delete(k, axis, 1), axis=0).max() for k in sequence.k)
     uneven = max(np.abs(np.abs(k[:, axis] - k[0, axis]) - step * np.arange(len(k))).max() for k in sequence.k)
-    if sideways > 2 * step:
-        raise unsupported("its Pulseq sequence is non-Cartesian, such as radial or spiral")
     if max(sideways, uneven) > 2 * ON_GRID * step:
         raise unsupported("its Pulseq sequence samples on the gradient's ramps, as EPI does, which needs regridding")
     return step
@@ -143,9 +127,9 @@ def _number_images(table: np.ndarray, sequence: pulseq.Sequence, runs: np.ndarra
         table["imaging"], table["frame"], table["slice"], table["average"], table["partition"], table["line"]
     )
     if not table["frame"][:, ECHO].any():  # A line that is read again at another time after excitation is an echo.
-        timed = groups(slots, np.rint(100 * centres))
-        table["frame"][:, ECHO] = timed - _least(timed, slots)
-        slots = timed
+        echoes = groups(slots, np.rint(100 * centres))
+        table["frame"][:, ECHO] = echoes - _least(echoes, slots)
+        slots = echoes
     counts = np.bincount(slots)[slots[table["imaging"]]]
     if "LIN" not in sequence.labels and counts.min() > 1:  # Repeats may differ in contrast, so they are kept apart.
         if np.ptp(counts):

@@ -13,7 +13,7 @@ import numpy as np
 
 from data_prep.readers.checks import Refusal
 from data_prep.readers.options import ReadOptions
-from data_prep.readers.raw import assembly, line_order, pulseq_lines, readouts
+from data_prep.readers.raw import assembly, line_order, pulseq_lines, pulseq_scans, readouts
 from data_prep.readers.raw.encoding import READOUT_AXIS, Encoding, unsupported
 from data_prep.readers.raw.siemens_protocol import Protocol
 from data_prep.scans import KspaceScan
@@ -57,8 +57,8 @@ def read(path: Path, options: ReadOptions) -> list[KspaceScan]:
         details=protocol.details,
         person=protocol.person,
     )
-    if sequence := pulseq_lines.sequence_file(path, options):
-        return assembly.assemble(pulseq_lines.sort(raw, sequence))
+    if sequence := pulseq_scans.sequence_file(path, options):
+        return pulseq_scans.assemble(raw, sequence, options.matrix_shape)
     return assembly.assemble(_without_sequence(raw) if protocol.is_pulseq else raw)
 
 

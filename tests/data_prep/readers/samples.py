@@ -79,6 +79,20 @@ def fft(array, axes=(-2, -1)):
     return np.fft.fftshift(np.fft.fftn(np.fft.ifftshift(array, axes), axes=axes, norm="ortho"), axes).astype("c8")
 
 
+def direct_sum(images, points):
+    """`(..., row, column)` images' transform at `(..., 2)` cycles per pixel."""
+    down, across = (
+        np.exp(-2j * np.pi * np.outer(points[..., axis], np.arange(size) - size // 2)) / np.sqrt(size)
+        for axis, size in enumerate(images.shape[-2:])
+    )
+    return ((down @ images) * across).sum(-1).reshape(*images.shape[:-2], *points.shape[:-1])
+
+
+def relative_error(actual, expected):
+    assert actual.shape == expected.shape
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
 def phantom(slices=3, rows=48, columns=40):
     """Whole-numbered `(slice, row, column)` ellipses with no symmetry and other detail in each slice."""
     y, x = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")

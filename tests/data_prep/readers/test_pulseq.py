@@ -11,7 +11,7 @@ import pytest
 import scipy.ndimage
 from skimage.registration import phase_cross_correlation
 
-from data_prep.readers.raw import pulseq
+from data_prep.fourier import center_fit
 from tests.data_prep.readers import samples
 from tests.data_prep.readers.samples import assert_close, image_of, read, refusal
 
@@ -32,7 +32,7 @@ def write(folder, lines=range(SIZE), echoes=1, slices=1, bipolar=False, angle=0.
         rf.freq_offset = select.amplitude * 6e-3 * place
         sequence.add_block(rf, select)
         before = pp.make_trapezoid("x", area=-read_out.area / 2 - 0.5 / FOV, duration=2e-3)
-        phase = pp.make_trapezoid("y", area=(line - SIZE // 2) / FOV, duration=2e-3)
+        phase = pp.make_trapezoid("y", area=(line - SIZE // 2) / FOV * (not angle), duration=2e-3)
         winding = [pp.scale_grad(one, -1 if old_spin_echo else 1) for one in (before, phase)]
         sequence.add_block(*pp.rotate(*winding, angle=angle * line, axis="z"), rephase)
         if old_spin_echo:  # Files before version 1.5 do not keep a pulse's use.
@@ -86,10 +86,24 @@ def test_the_sequence_is_asked_for_and_checked(tmp_path):
     assert "not those of its Pulseq file" in refusal(write(tmp_path, range(9)), seq=other)
 
 
-def test_spokes_have_coordinates_and_are_refused(tmp_path):
-    assert "non-Cartesian" in refusal(write(tmp_path, angle=0.2))
-    travel = np.array([k[-1] - k[0] for k in pulseq.read(tmp_path / "scan.seq").k])
-    np.testing.assert_allclose(np.arctan2(travel[:, 1], travel[:, 0]), 0.2 * np.arange(SIZE), atol=1e-3)
+@pytest.mark.parametrize("flags", [{}, {"slices": 2, "echoes": 2, "bipolar": True}])
+def test_spokes_are_placed_by_the_sequence(tmp_path, flags):
+    count = flags.get("slices", 1)
+    scan = read(write(tmp_path, range(26), angle=np.pi / 26, **flags))
+    assert scan.frames == count and scan.placed and scan.image_shape == (SIZE, SIZE)
+    for index, (echo, place) in enumerate(np.ndindex(count, count)):
+        found = scan.samples(index)
+        expected = found.trajectory.forward(center_fit(OBJECT[None], found.trajectory.shape)) * (1 + place) / (1 + echo)
+        assert_close(found.values, expected, 2e-3)
+
+
+def test_a_real_radial_scan_lands_on_the_cartesian_one(real_data):
+    pytest.importorskip("twixtools")
+    paths = [real_data / "trajectories" / f"bottle_{name}.dat" for name in ("radial", "cartesian")]
+    np.testing.assert_allclose(*(read(path).affine for path in paths), atol=1e-3)
+    radial, cartesian = (image_of(path)[0] for path in paths)
+    assert np.abs(phase_cross_correlation(radial, cartesian, normalization=None)[0]).max() <= 2
+    assert np.corrcoef(radial.ravel(), cartesian.ravel())[0, 1] > 0.95
 
 
 def test_three_real_echoes(real_data, tmp_path):
