@@ -14,7 +14,7 @@ def _lines(mask: np.ndarray, region: np.ndarray) -> tuple[str, np.ndarray | None
     """What a mask keeps, and if it keeps whole lines, which."""
     for axis, name in enumerate(("whole columns", "whole rows")):
         if (mask == (mask.any(axis, keepdims=True) & region)).all():
-            return name, mask.any(axis)
+            return name, np.asarray(mask.any(axis))
     return "single points", None
 
 

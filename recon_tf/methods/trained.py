@@ -41,7 +41,7 @@ class Trained(Reconstructor):
         self.server.expected = max(self.server.expected, slices)
 
     def _misfit(self, trained: MaskRecord, mask: np.ndarray, region: np.ndarray, source: MaskSource | None) -> str:
-        return misfit(trained, self.folder and checkpoint.trained_mask(self.folder), mask, region, source)
+        return misfit(trained, checkpoint.trained_mask(self.folder) if self.folder else None, mask, region, source)
 
     def fitting(self, measurements: Iterable[Measurement], source: MaskSource | None = None) -> Iterator[Measurement]:
         """The measurements, refusing one with another kind or rate of mask than the model was trained for."""
