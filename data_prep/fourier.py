@@ -28,6 +28,11 @@ def move_image(kspace: np.ndarray, pixels: Mapping[int, int]) -> np.ndarray:
     return moved
 
 
+def mirror(array: np.ndarray) -> np.ndarray:
+    """Centred `(..., row, column)` k-space with each sample at the opposite frequency."""
+    return np.roll(array[..., ::-1, ::-1], [1 - size % 2 for size in array.shape[-2:]], (-2, -1))
+
+
 def rss(coil_images: np.ndarray) -> np.ndarray:
     """Root sum of squares: `(..., coil, row, column)` to float32 `(..., row, column)`."""
     return np.sqrt(np.square(np.abs(coil_images), dtype=np.float64).sum(-3)).astype(np.float32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from data_prep import sampling
 from data_prep.errors import InputError
-from data_prep.fourier import center_fit, fftc, ifftc
+from data_prep.fourier import center_fit, fftc, ifftc, mirror
 from data_prep.masks import Shape, keeps_columns
 from data_prep.scans import KspaceScan
 
@@ -54,9 +54,8 @@ class Measurement:
         """Whether this is one coil's conjugate-symmetric k-space, as when simulated from a magnitude image."""
         if len(self.kspace) > 1 or self.samples:
             return False
-        rows, columns = ((2 * (size // 2) - np.arange(size)) % size for size in self.mask.shape)
-        paired = self.mask & self.mask[rows][:, columns]
-        samples, twins = self.kspace[0, paired], self.kspace[0, rows][:, columns][paired].conj()
+        paired = self.mask & mirror(self.mask)
+        samples, twins = self.kspace[0, paired], mirror(self.kspace)[0, paired].conj()
         return bool(np.abs(samples - twins).sum() <= _ASYMMETRY * np.abs(samples).sum())
 
     def acs(self, limit: int) -> np.ndarray:

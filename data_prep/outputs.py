@@ -17,7 +17,7 @@ from data_prep.errors import InputError
 from data_prep.ledger import LEDGER, Ledger, Written
 from data_prep.readers.suffixes import FORMATS, format_suffix, scan_stem
 
-_WRITTEN_TO = ("output", "run_dir", "save_", "overwrite")  # how the flags that are about outputs begin
+_WRITTEN_TO = ("output", "run_dir", "save_", "uncertainty", "overwrite")  # how the flags that are about outputs begin
 _PAIRED = {".cfl": (".hdr",), ".img": (".hdr",), ".hdr": (".cfl",)}
 
 

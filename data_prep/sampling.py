@@ -122,14 +122,20 @@ def _grown(mask: np.ndarray, seed: tuple[int, ...], limit: int) -> Window:
     return slice(*edges[0]), slice(*edges[1])
 
 
-def acs_block(kspace: np.ndarray, mask: np.ndarray, limit: int) -> np.ndarray:
+def acs_window(kspace: np.ndarray, mask: np.ndarray, limit: int) -> Window:
     """The fully sampled block of `(coil, row, column)` k-space around the echo, at most `limit` a side; maybe empty.
 
     If the echo lies outside the densely sampled lines, it is the block around the centre of the grid.
     """
     echo = np.unravel_index(sum(np.abs(coil) for coil in kspace).argmax(), mask.shape)  # type: ignore[union-attr]
     windows = (_grown(mask, seed, limit) for seed in (tuple(map(int, echo)), tuple(n // 2 for n in mask.shape)))
-    return max((kspace[:, rows, columns] for rows, columns in windows), key=lambda block: min(block.shape[1:]))
+    return max(windows, key=lambda window: min(mask[window].shape))
+
+
+def acs_block(kspace: np.ndarray, mask: np.ndarray, limit: int) -> np.ndarray:
+    """The samples in the `acs_window`."""
+    rows, columns = acs_window(kspace, mask, limit)
+    return kspace[:, rows, columns]
 
 
 def plain_reconstruction(scan: KspaceScan) -> np.ndarray:

@@ -3,7 +3,7 @@
 from data_prep import command
 from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
-from recon_tf.inference.job import Job, Places
+from recon_tf.inference.job import Job, Places, is_folder
 from recon_tf.inference.scan import ScanOptions
 
 
@@ -11,8 +11,7 @@ def main(paths: dict, options: dict, mask: dict, reading: dict) -> None:
     """An output with a suffix takes one scan; any other is a folder that takes them all."""
     places = Places(**paths)
     job = Job(places.input, ScanOptions(**options), MaskSource(**mask), ReadOptions(**reading))
-    into_folder = not places.output.suffix or (places.output.is_dir() and places.output.suffix.lower() != ".dcm")
-    (job.to_folder if into_folder else job.to_file)(places)
+    (job.to_folder if is_folder(places.output) else job.to_file)(places)
 
 
 FLAGS = (Places, ScanOptions, MaskSource, ReadOptions)

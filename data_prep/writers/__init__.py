@@ -1,5 +1,6 @@
 """Images to files, in the format that the output's suffix names."""
 
+import functools
 import importlib
 from pathlib import Path
 
@@ -63,7 +64,14 @@ def output_paths(path: Path) -> list[Path]:
     return [path, *second, *series_files(path)]
 
 
-def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, part: str = "magnitude") -> None:
+def write_images(
+    path: Path,
+    images: np.ndarray,
+    scan: Scan,
+    description: str,
+    part: str = "magnitude",
+    errors: np.ndarray | None = None,
+) -> None:
     """Writes the whole result or nothing.
 
     Args:
@@ -72,6 +80,7 @@ def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, p
         scan: The input, for its geometry and timing.
         description: How the images were made, for the formats that have room for it.
         part: What `images` hold: "magnitude" (float32), "phase" (float32 radians) or "complex" (complex64).
+        errors: Each magnitude's estimated error, which a PNG shows beside it. Other formats leave it out.
     """
     path = Path(path)
     check_output(path, part)
@@ -83,6 +92,8 @@ def write_images(path: Path, images: np.ndarray, scan: Scan, description: str, p
     description = description.encode(errors="replace").decode()  # It may quote a file name that is not UTF-8.
     module, function = _WRITERS[suffix(path)].split(".")
     write = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+    if module == "preview":
+        write = functools.partial(write, errors=errors)
     try:
         with files.staged(path, series_files(path)) as scratch:
             write(scratch, images, scan, description, part)

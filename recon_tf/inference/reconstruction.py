@@ -11,7 +11,10 @@ from data_prep.fourier import center_fit
 from data_prep.outputs import Inputs
 from data_prep.scans import Scan
 from recon_tf.methods.base import Solution
+from recon_tf.methods.uncertainty import ErrorLevel
 from recon_tf.physics.coils import combined_phase, phase_weights
+
+UNCERTAINTY = "uncertainty"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,6 +25,8 @@ class Reconstruction:
         magnitude: Float32 `(slice, row, column)`.
         phase: Like it, in radians. None if the input or the method has none.
         maps: Complex64 `(slice, set, coil, row, column)` on k-space's grid, if the method used or was asked for any.
+        uncertainty: Like `magnitude`: each pixel's estimated r.m.s. error against a full scan, if it was asked for.
+        estimated_error: The same for the whole scan. None if nothing was reconstructed from k-space.
         description: How the images were made.
         scan: The input, with its geometry.
         part: What `save` writes unless told otherwise.
@@ -31,6 +36,8 @@ class Reconstruction:
     magnitude: np.ndarray
     phase: np.ndarray | None = None
     maps: np.ndarray | None = None
+    uncertainty: np.ndarray | None = None
+    estimated_error: ErrorLevel | None = None
     description: str
     scan: Scan
     part: str = "magnitude"
@@ -42,14 +49,27 @@ class Reconstruction:
         return None if self.phase is None else (self.magnitude * np.exp(1j * self.phase)).astype(np.complex64)
 
     def save(self, path: str | Path, part: str | None = None) -> None:
-        """Writes the "magnitude", "phase" or "complex" image with the scan's geometry, in the suffix's format."""
+        """Writes the "magnitude", "phase", "complex" or "uncertainty" with the scan's geometry, in the suffix's format.
+
+        A PNG of the magnitude or of the uncertainty shows both, side by side.
+        """
         path, part = Path(path).expanduser(), part or self.part
+        if part == UNCERTAINTY:
+            if self.uncertainty is None:
+                raise InputError("this result has no uncertainty; reconstruct it with uncertainty=True")
+            if path.suffix.lower() == ".png":
+                return self.save(path, "magnitude")
+            description = f"estimated error when {self.description}"
+            return dataclasses.replace(self, magnitude=self.uncertainty, description=description).save(
+                path, "magnitude"
+            )
         writers.check_output(path, part)
         self.inputs.check(writers.output_paths(path))
         images = getattr(self, "image" if part == "complex" else part)
         if images is None:
             raise InputError("this result has no phase: its input or its model holds only magnitudes")
-        writers.write_images(path, images, self.scan, f"sara-vigu: {self.description}", part)
+        errors = self.uncertainty if part == "magnitude" else None
+        writers.write_images(path, images, self.scan, f"sara-vigu: {self.description}", part, errors)
 
 
 class Assembly:

@@ -5,6 +5,7 @@ import functools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from data_prep.scans import ImageScan, KspaceScan
 from data_prep.slicing import PLANES, holds_signal, plane_views
 from data_prep.writers import PARTS
 from recon_tf.inference.reconstruction import Assembly, Reconstruction
+from recon_tf.inference.survey import Survey
 from recon_tf.methods.base import Reconstructor, zero_filled
 from recon_tf.methods.trained import ImageModel, Trained
 from recon_tf.registry import ZERO_FILLED, default_model, load
@@ -40,6 +42,7 @@ class ScanOptions:
     any_mask: bool = option("Let a model that was trained for one mask take another kind or rate.", False)
     maps: Path | None = option("Coil maps to use, in a .npy, .h5 or .cfl file.", None)
     save_maps: Path | None = option("Also write ESPIRiT's coil maps, to a .npy, .h5 or .cfl file.", None)
+    uncertainty: Path | None = option("Also write each pixel's estimated error: a file or folder, like --output.", None)
     plane: str = option("Plane in which thin-slice image volumes are undersampled.", "axial", choices=PLANES)
 
     def __post_init__(self) -> None:
@@ -47,10 +50,14 @@ class ScanOptions:
 
 
 class ScanReconstructor:
-    """Reconstructs scans, loading each method once. It works out only what `options` ask for, unless `everything`."""
+    """Reconstructs scans, loading each method once. It works out only what `options` ask for, unless `everything`.
 
-    def __init__(self, options: ScanOptions, masks: MaskSource, everything: bool = False) -> None:
+    The uncertainty takes time, so it is mapped only if `options` have a place for it, or if `mapped`.
+    """
+
+    def __init__(self, options: ScanOptions, masks: MaskSource, everything: bool = False, mapped: bool = False) -> None:
         self._options, self._masks, self._everything = options, masks, everything
+        self._mapped = mapped or options.uncertainty is not None
         self._load, self._clues = functools.cache(load), set[str]()
 
     def __call__(self, scan: ImageScan | KspaceScan, owner: Owner) -> Reconstruction:
@@ -102,8 +109,8 @@ class ScanReconstructor:
         if plain:
             log.info("The scan is fully sampled and there is no --mask, so this is the plain reconstruction.")
         origin = None if plain else SIMULATED if real else MEASURED
-        description = self._run(method, measurements, order, assembly, origin, references)
-        return self._result(scan, assembly.magnitude, assembly.phase, description, assembly.maps(scan.kspace.shape[1:]))
+        made = self._run(method, measurements, order, assembly, origin, references)
+        return self._result(scan, assembly.magnitude, assembly.phase, maps=assembly.maps(scan.kspace.shape[1:]), **made)
 
     def _canvas(self, shape: Shape, method: Reconstructor) -> Shape:
         """Slices are padded to the size of a mask file, or of the mask that the model was trained for, if they fit."""
@@ -119,10 +126,12 @@ class ScanReconstructor:
         real = not np.iscomplexobj(scan.images)
         with_phase = self._with_phase(not real, "the input's images are not complex")
         method = self._method(real) if self._masks or self._options.model or self._options.denoise else None
+        if self._mapped and not self._masks and (isinstance(method, ImageModel) or not self._options.denoise):
+            raise InputError("--uncertainty needs k-space, and the input holds images; add a --mask to simulate it")
         if method is None or not (self._masks or self._options.denoise or method.magnitude_only):
             log.info("The input holds images and there is no --mask, so this is the plain reconstruction: a copy.")
             phase = np.angle(scan.images) if with_phase else None
-            return self._result(scan, scan.images if real else np.abs(scan.images), phase, PLAIN)
+            return self._result(scan, scan.images if real else np.abs(scan.images), phase, description=PLAIN)
         with_phase &= self._with_phase(not method.magnitude_only, f"{method.name} gives only magnitudes")
 
         def in_plane(images: np.ndarray) -> list[np.ndarray]:
@@ -142,28 +151,22 @@ class ScanReconstructor:
             log.info("There is no --mask, so the images are taken to be zero-filled already.")
             for target, one in zip(assembly.magnitude, track(slices, "Slices"), strict=True):
                 target[:] = center_fit(method.refine(center_fit(np.abs(one), canvas)[None])[0], one.shape)
-            description = f"reconstructed by {method.name}"
+            made: dict[str, Any] = {"description": f"reconstructed by {method.name}"}
         else:
             whole = np.ones(canvas, bool)
             mask = self._masks.for_shape(canvas) if self._masks else whole
             measurements = (measure(fftc(center_fit(one, canvas))[None], mask, region=whole) for one in slices)
             origin = SIMULATED if real else "simulated from complex images"
             references = np.abs(slices) if self._masks else None
-            description = self._run(method, measurements, range(len(slices)), assembly, origin, references)
+            made = self._run(method, measurements, range(len(slices)), assembly, origin, references)
+            made["uncertainty"] = in_place(made["uncertainty"]) if self._mapped else None
         phase = None if assembly.phase is None else in_place(assembly.phase)
-        return self._result(scan, in_place(assembly.magnitude), phase, description)
+        return self._result(scan, in_place(assembly.magnitude), phase, **made)
 
     def _result(
-        self,
-        scan: ImageScan | KspaceScan,
-        magnitude: np.ndarray,
-        phase: np.ndarray | None,
-        description: str,
-        maps: np.ndarray | None = None,
+        self, scan: ImageScan | KspaceScan, magnitude: np.ndarray, phase: np.ndarray | None, **fields: Any
     ) -> Reconstruction:
-        return Reconstruction(
-            magnitude=magnitude, phase=phase, maps=maps, description=description, scan=scan, part=self._options.part
-        )
+        return Reconstruction(magnitude=magnitude, phase=phase, scan=scan, part=self._options.part, **fields)
 
     def _run(
         self,
@@ -173,14 +176,16 @@ class ScanReconstructor:
         assembly: Assembly,
         origin: str | None,
         references: np.ndarray | None,
-    ) -> str:
-        """Fills `assembly` and returns the description. `origin` is that of k-space, or None for the plain image."""
+    ) -> dict[str, Any]:
+        """Fills `assembly` and returns the result's other fields. `origin` is that of k-space, or None if plain."""
+        survey = Survey(method, self._options.denoise, assembly.magnitude.shape, self._mapped)
         baselines, rates, mask = None if references is None else np.zeros_like(references), [], None
         method.expect(len(order))
         measurements = measurements if self._options.any_mask else method.fitting(measurements, self._masks)
         solutions = track(method.solve(measurements, self._options.denoise), "Slices", len(order))
         for solution, number in zip(solutions, order, strict=True):
             assembly.add(number, solution)
+            survey.add(number, solution)
             measurement = solution.measurement
             if not measurement.kspace.any():
                 continue
@@ -196,19 +201,22 @@ class ScanReconstructor:
         if mask is None:
             raise InputError("the scan holds only zeros")
         if origin is None:
-            return PLAIN
+            return {"description": PLAIN, "uncertainty": survey.maps}
         label = self._options.model or method.name
         for caveat in method.caveats(mask, origin != SIMULATED, self._masks):
             log.warning("Note: %s %s.", label, caveat)
         slices = f"{len(order)} slices" if len(order) > 1 else "1 slice"
         log.info("%s: %s, %.1f%% sampled, k-space %s.", label, slices, np.mean(rates), origin)
+        if level := survey.level(assembly.magnitude):
+            log.info("Estimated error inside the object: %s.", level)
         if isinstance(method, Trained) and self._clues and self._clues & method.record.seen:
             log.info("Not scored: %s has learned from this person.", label)
         elif references is not None and baselines is not None:
             _log_scores(references, assembly.magnitude, baselines)
         verb = "denoised" if self._options.denoise else "reconstructed"
         mark = ", not its own mask" * bool(method.other_mask(mask, self._masks))
-        return f"{verb} by {method.name} from {np.mean(rates):.0f}% of k-space{mark}"
+        description = f"{verb} by {method.name} from {np.mean(rates):.0f}% of k-space{mark}"
+        return {"description": description, "uncertainty": survey.maps, "estimated_error": level}
 
 
 def _log_scores(references: np.ndarray, results: np.ndarray, baselines: np.ndarray) -> None:
