@@ -50,6 +50,7 @@ class Options:
     inside: bool = option("Score only the pixels inside the object, and not the background's noise.", False)
     per_volume: bool = option("Also score by fastMRI's per-volume protocol.", False)
     lesions: bool = option("Also report how much of small inserted lesions' contrast each model recovers.", False)
+    uncertainty: bool = option("Also report how well each model's estimated error matches its true one.", False)
     fid: bool = option("Also compute the Fréchet Inception distance.", False)
     inception_weights: Path | None = option("model.safetensors of timm/inception_v3.tv_in1k, for use offline.", None)
     overwrite: bool = option("Replace files in the output folders that this command did not write.", False)
@@ -110,7 +111,7 @@ def _save_inputs(
 
 
 def _score(options: Options, rows: Rows, slices: SliceSet, masks: Sequence[MaskSource]) -> list["Results"]:
-    from recon_tf.evaluation import fid, lesions, saved_inputs, scoring
+    from recon_tf.evaluation import error_check, fid, lesions, saved_inputs, scoring
     from recon_tf.evaluation.stored_results import StoredResults
 
     load = functools.cache(Entrant.load)
@@ -129,12 +130,11 @@ def _score(options: Options, rows: Rows, slices: SliceSet, masks: Sequence[MaskS
         collectors: list[scoring.Collector] = [scoring.PerVolume()] if options.per_volume else []
         collectors += [fid.Fid(options.inception_weights)] if options.fid or "fid" in _columns(options) else []
         results = scoring.score(models, slices, mask, options.noise_db, collectors, options.denoise, options.inside)
-        if options.lesions:
-            recovered = lesions.recovered_contrast(
-                scoring.solvers(models), slices, mask, options.noise_db, options.denoise
-            )
-            for name, shares in recovered.items():
-                results.extras[name]["lesions"] = shares
+        for key, check in {"lesions": lesions.recovered_contrast, "uncertainty": error_check.check}.items():
+            if getattr(options, key):
+                checked = check(scoring.solvers(models), slices, mask, options.noise_db, options.denoise)
+                for name, figures in checked.items():
+                    results.extras[name][key] = figures
         results.labels = labels
         found.append(results)
     return found

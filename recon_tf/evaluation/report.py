@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from data_prep import files
 from recon_tf.evaluation import figures, latex, printed, tables
+from recon_tf.evaluation.error_check import HEADINGS
 from recon_tf.evaluation.printed import OTHER_MASK, SCORES, USUAL_SCORES
 from recon_tf.evaluation.scoring import Results, Solved, solvers
 from recon_tf.evaluation.summary import combined, marked, summarize
@@ -59,10 +60,14 @@ def _tables(results: Results, summary: Mapping[str, Any]) -> dict[str, list[Row]
             for name, it in summary["psnr_lead_over"].items()
         ],
     }
-    titles = {"per_volume": "Per volume (fastMRI's protocol)", "lesions": "Share of lesion contrast recovered"}
+    titles = {
+        "per_volume": "Per volume (fastMRI's protocol)",
+        "lesions": "Share of lesion contrast recovered",
+        "uncertainty": "The estimated error against the true one",
+    }
     for key, title in titles.items():
         found[title] = [
-            {"Method": label} | {column: f"{value:.4g}" for column, value in scores[key].items()}
+            {"Method": label} | {HEADINGS.get(name, name): f"{value:.4g}" for name, value in scores[key].items()}
             for label, scores in models.items()
             if key in scores
         ]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from recon_tf.evaluation import metrics, statistics
+from recon_tf.evaluation.error_check import HEADINGS
 from recon_tf.evaluation.printed import OTHER_MASK, SCORES
 from recon_tf.evaluation.scoring import Results
 
@@ -59,4 +60,6 @@ def overview(results: Results) -> str:
         lines.append(f"  {label:<{width}}  PSNR {psnr:.2f} dB ({psnr - floor:+.2f})  SSIM {ssim:.4f}  NMSE {nmse:.5f}")
         if trained_for := results.extras[name].get("trained_for"):
             lines[-1] += f"  {OTHER_MASK} trained for {trained_for}"
+        if found := results.extras[name].get("uncertainty"):
+            lines.append("    Estimated error. " + "; ".join(f"{HEADINGS[key]}: {it:.2f}" for key, it in found.items()))
     return "\n".join(lines)

@@ -9,9 +9,9 @@ from data_prep.fourier import center_fit, rss
 from recon_tf.methods.base import Reconstructor, Solution
 from recon_tf.methods.resampling import sample_again, understatement
 
-TRIALS = 4
+TRIALS = 3
 #: What trials read too low on simulated validation cases; `benchmarks.uncertainty_calibration` measures it.
-GAIN_DB = 0.0
+GAIN_DB = 1.4
 _FINE, _COARSE = 1.0, 5.0  # pixels
 _CLEAR, _PHASE_WEIGHT = 3.0, 0.5  # the signal over the error where phase counts; its weight there
 _OBJECT_LEVEL = 0.1  # of the 99th percentile
