@@ -139,9 +139,10 @@ def main(flags: dict) -> None:
     options = Options(**flags)
     cases, model = read_cases(options.data), recon_tf.load(options.model)
     mapped, cheap = ([Solved.of(model, case, trials) for case in cases] for trials in (TRIALS, 1))
+    people = [one for one in mapped if "phantom" not in one.case.peers["scan"]]
     heads = [one for one in mapped if one.case.peers["scan"].startswith(("brain", "head"))]
     parts = [
-        [agreement("Map", mapped), agreement("One trial, as logged", cheap)],
+        [agreement("Map", mapped), agreement("Map, people only", people), agreement("One trial, as logged", cheap)],
         [disturbed(model, one) for one in cheap if one.case.peers["mask"] == "r3"],
         list(with_lesions(model, [one for one in heads if one.case.peers["mask"] in ("r4", "gauss1d", "poisson")])),
         [cost(model, cases[0])],
