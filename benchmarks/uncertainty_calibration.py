@@ -1,4 +1,4 @@
-"""How far the estimated error reads too low on scans simulated from validation slices, and the gain that corrects it."""
+"""How far the estimated error is off on scans simulated from validation slices, and the gain that corrects it."""
 
 import dataclasses
 from collections.abc import Iterator

@@ -63,7 +63,11 @@ def match(model: Reconstructor, solution: Solution, reference: np.ndarray, denoi
 
 
 def check(
-    models: Mapping[str, Reconstructor], slices: SliceSet, masks: MaskSource, noise_db: float | None = None, denoise: bool = False
+    models: Mapping[str, Reconstructor],
+    slices: SliceSet,
+    masks: MaskSource,
+    noise_db: float | None = None,
+    denoise: bool = False,
 ) -> dict[str, dict[str, float]]:
     """Each model's `agreement` over a set of slices."""
     matches: dict[str, list[Match]] = {name: [] for name in models}

@@ -15,7 +15,7 @@ _SLICES_PER_TRIAL = 10
 
 
 class Survey:
-    """Takes a scan's solutions in turn. If `mapped` it fills `maps`, of `shape`; otherwise it tries one slice in ten."""
+    """Takes a scan's solutions in turn. If `mapped` it fills `maps`, of `shape`; if not, it tries one slice in ten."""
 
     def __init__(self, method: Reconstructor, denoise: bool, shape: tuple[int, ...], mapped: bool) -> None:
         self._method, self._denoise, self._shape = method, denoise, shape
