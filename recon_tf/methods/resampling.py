@@ -22,7 +22,7 @@ def _known(mask: np.ndarray, real: bool) -> np.ndarray:
 
 def _shifts(pattern: np.ndarray, lines: bool) -> list[tuple[int, int]]:
     """Moves about as long as a missing sample is far from a measured one, given the `pattern` outside the ACS."""
-    gap = (pattern.size / max(np.count_nonzero(pattern), 1)) ** (1 if lines else 0.5)
+    gap = (pattern.size / max(int(pattern.sum()), 1)) ** (1 if lines else 0.5)
     step = int(np.clip(np.rint((gap + 1) / 4), 1, _LONGEST_STEP))
     return [*(shift for n in (step, step + 1) for shift in ((0, n), (0, -n), (n, 0), (-n, 0))), (0, 0)]
 

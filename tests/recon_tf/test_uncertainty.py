@@ -68,23 +68,23 @@ def test_a_trial_has_other_lines_the_same_acs_and_the_measured_samples_as_its_tr
     assert (first.measurement.mask != second.measurement.mask).any()
 
 
-@pytest.mark.parametrize("name", ["zero_filled", "grappa", "sense", "cascade"])
+@pytest.mark.parametrize("name", ["grappa", "sense", "cascade"])
 def test_the_estimate_is_near_the_true_error_and_rises_with_the_gaps(shipped, name):
     (mild, true), (harsh, _) = (estimated_and_true(shipped(name), KSPACE[0], lines(gap)) for gap in (2, 6))
     assert 0.4 < mild / true < 2.5
     assert harsh > 1.1 * mild
 
 
+@pytest.mark.parametrize("mask", [lines(2), lines(6), COLUMN < 15, ROW > -14], ids=["2x", "6x", "columns", "rows"])
+def test_zero_filling_and_partial_fourier_are_estimated_to_a_factor_of_two(mask):
+    estimate, true = estimated_and_true(ZeroFilled(), KSPACE[0], mask)
+    assert 0.5 < estimate / true < 2
+
+
 def test_motion_raises_the_estimate(shipped):
     moved = np.where(COLUMN % 6 == 0, move_image(KSPACE[0], {-1: 3}), KSPACE[0])
     still, moving = (estimated_and_true(shipped("cascade"), one, lines(3))[0] for one in (KSPACE[0], moved))
     assert moving > 1.5 * still
-
-
-@pytest.mark.parametrize("mask", [COLUMN < 15, ROW > -14], ids=["columns", "rows"])
-def test_partial_fourier_is_tested_on_its_other_side(mask):
-    estimate, true = estimated_and_true(ZeroFilled(), KSPACE[0], mask)
-    assert 0.5 < estimate / true < 2
 
 
 def test_the_map_has_the_images_units_and_geometry(tmp_path):
