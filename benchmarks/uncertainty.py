@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import math
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,9 +20,9 @@ from data_prep.measurement import measure
 from recon_tf.evaluation import error_check, lesions, tables
 from recon_tf.inference.survey import Survey
 from recon_tf.methods.base import Solution
-from recon_tf.methods.uncertainty import TRIALS, ErrorLevel, error_map, smoothed
+from recon_tf.methods.uncertainty import TRIALS, ErrorLevel, error_maps, smoothed
 
-_TIMED_SLICES, _DRAWN = 32, 8
+_TIMED, _TIMED_SLICES, _DRAWN = ("neck_1coil", "phantom_8coil"), 32, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Solved:
     def of(cls, model: recon_tf.Reconstructor, case: RealCase, trials: int = TRIALS) -> "Solved":
         """With the default settings."""
         (solution,) = model.solve([measure(case.kspace, case.mask)])
-        return cls(case, solution, error_map(model, solution, trials=trials))
+        return cls(case, solution, *error_maps(model, [solution], trials=trials))
 
     @property
     def match(self) -> error_check.Match:
@@ -107,13 +108,13 @@ def cost(model: recon_tf.Reconstructor, case: RealCase) -> Row:
     """The CPU time of each estimate on a scan of 32 slices, over that of reconstructing them."""
     row: Row = {"Time added to 32 slices": case.peers["scan"]}
     start = time.process_time()
-    solutions = list(model.solve([measure(case.kspace, case.mask)] * _TIMED_SLICES))
+    solutions = list(model.solve(measure(case.kspace, case.mask) for _ in range(_TIMED_SLICES)))
     images, plain = np.stack([one.magnitude for one in solutions]), time.process_time() - start
     for name, mapped in (("Logged figure", False), ("Map", True)):
         start, survey = time.process_time(), Survey(model, False, images.shape, mapped)
         for number, solution in enumerate(solutions):
             survey.add(number, solution)
-        survey.level(images)
+        survey.finish(images)
         row[name] = f"{(time.process_time() - start) / plain:.0%}"
     return row
 
@@ -138,14 +139,20 @@ def main(flags: dict) -> None:
     """Writes the tables and the picture."""
     options = Options(**flags)
     cases, model = read_cases(options.data), recon_tf.load(options.model)
-    mapped, cheap = ([Solved.of(model, case, trials) for case in cases] for trials in (TRIALS, 1))
+    model.expect(math.inf)
+    mapped = [Solved.of(model, case) for case in cases]
+    cheap = [Solved(one.case, one.solution, *error_maps(model, [one.solution], trials=1)) for one in mapped]
     people = [one for one in mapped if "phantom" not in one.case.peers["scan"]]
     heads = [one for one in mapped if one.case.peers["scan"].startswith(("brain", "head"))]
     parts = [
         [agreement("Map", mapped), agreement("Map, people only", people), agreement("One trial, as logged", cheap)],
         [disturbed(model, one) for one in cheap if one.case.peers["mask"] == "r3"],
         list(with_lesions(model, [one for one in heads if one.case.peers["mask"] in ("r4", "gauss1d", "poisson")])),
-        [cost(model, cases[0])],
+        [
+            cost(model, case)
+            for case in {one.peers["scan"]: one for one in cases}.values()
+            if case.peers["scan"] in _TIMED
+        ],
         [{key: one.case.peers[key] for key in ("scan", "mask")} | vars(one.match) for one in mapped],
     ]
     files.write_text(options.output / "uncertainty.md", "\n".join(map(tables.as_markdown, parts)))

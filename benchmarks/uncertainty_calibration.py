@@ -1,6 +1,7 @@
 """How far the estimated error is off on scans simulated from validation slices, and the gain that corrects it."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Options:
 
     model: tuple[str, ...] = option("A method. Repeats.", ("cascade",))
     data_dir: Path | None = option("Images with a val split. Without it, the embedded sample.", None)
-    cases: int = option("How many scans are simulated.", 64, least=2)
+    cases: int = option("How many scans are simulated.", 48, least=2)
 
 
 def simulated(slices: SliceSet, count: int, model: str) -> Iterator[Case]:
@@ -57,6 +58,7 @@ def main(flags: dict) -> None:
     slices = open_dataset(options.data_dir, ("val",)).splits["val"]
     for name in options.model:
         model, cases = recon_tf.load(name), list(simulated(slices, options.cases, name))
+        model.expect(math.inf)
         solutions = zip(model.solve(case.measurement() for case in cases), cases, strict=True)
         found = error_check.agreement([error_check.match(model, one, case.reference) for one, case in solutions])
         row = {error_check.HEADINGS[key]: f"{value:.2f}" for key, value in found.items()}

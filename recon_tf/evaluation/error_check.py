@@ -11,7 +11,7 @@ from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.evaluation import cases, metrics
 from recon_tf.methods.base import Reconstructor, Solution
-from recon_tf.methods.uncertainty import error_map, smoothed
+from recon_tf.methods.uncertainty import error_maps, smoothed
 
 #: What `agreement` returns, and each one's heading.
 HEADINGS = {
@@ -58,7 +58,7 @@ def agreement(matches: Sequence[Match]) -> dict[str, float]:
 
 def match(model: Reconstructor, solution: Solution, reference: np.ndarray, denoise: bool = False) -> Match:
     """Estimates a solution's error, and holds that against its reference."""
-    estimate = error_map(model, solution, denoise)
+    (estimate,) = error_maps(model, [solution], denoise)
     return Match.of(estimate, solution.magnitude, reference, metrics.object_mask(reference))
 
 

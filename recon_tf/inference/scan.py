@@ -180,7 +180,7 @@ class ScanReconstructor:
         """Fills `assembly` and returns the result's other fields. `origin` is that of k-space, or None if plain."""
         survey = Survey(method, self._options.denoise, assembly.magnitude.shape, self._mapped)
         baselines, rates, mask = None if references is None else np.zeros_like(references), [], None
-        method.expect(len(order))
+        method.expect(len(order) + survey.cost)
         measurements = measurements if self._options.any_mask else method.fitting(measurements, self._masks)
         solutions = track(method.solve(measurements, self._options.denoise), "Slices", len(order))
         for solution, number in zip(solutions, order, strict=True):
@@ -207,7 +207,7 @@ class ScanReconstructor:
             log.warning("Note: %s %s.", label, caveat)
         slices = f"{len(order)} slices" if len(order) > 1 else "1 slice"
         log.info("%s: %s, %.1f%% sampled, k-space %s.", label, slices, np.mean(rates), origin)
-        if level := survey.level(assembly.magnitude):
+        if level := survey.finish(assembly.magnitude):
             log.info("Estimated error inside the object: %s.", level)
         if isinstance(method, Trained) and self._clues and self._clues & method.record.seen:
             log.info("Not scored: %s has learned from this person.", label)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,22 +35,31 @@ def _squared_error(truth: Solution, result: Solution) -> np.ndarray:
     return (along + weight * np.square(turn / np.where(clear, level, np.inf))) / (1 + weight)
 
 
-def error_map(method: Reconstructor, solution: Solution, denoise: bool = False, trials: int = TRIALS) -> np.ndarray:
-    """Each pixel's estimated r.m.s. error against a fully sampled scan: float32, like the solution's magnitude.
+def _trial_errors(method: Reconstructor, solutions: Sequence[Solution], denoise: bool, number: int) -> list[np.ndarray]:
+    """Each solution's squared errors in one trial."""
+    truths, errors = [sample_again(solution, number) for solution in solutions], []
+    results = method.solve([truth.measurement for truth in truths], denoise)
+    for solution, truth, result in zip(solutions, truths, results, strict=True):
+        factor = understatement(solution.measurement, truth.measurement, result.coil_images - truth.coil_images)
+        errors.append(factor * _squared_error(truth, result))
+    return errors
+
+
+def error_maps(
+    method: Reconstructor, solutions: Sequence[Solution], denoise: bool = False, trials: int = TRIALS
+) -> list[np.ndarray]:
+    """Each pixel's estimated r.m.s. error against a fully sampled scan: float32, like each solution's magnitude.
 
     Each of the `trials` costs one reconstruction. One gives the size of the error, and more a steadier map.
     """
-    measurement = solution.measurement
-    if not measurement.kspace.any() or (measurement.complete and not denoise and not method.magnitude_only):
-        return np.zeros(measurement.image_shape, np.float32)
-    power = np.zeros(solution.coil_images.shape[1:])
-    for number in range(trials):
-        truth = sample_again(solution, number)
-        (result,) = method.solve([truth.measurement], denoise)
-        factor = understatement(measurement, truth.measurement, result.coil_images - truth.coil_images)
-        power += factor * _squared_error(truth, result) / trials
-    power = np.sqrt(smoothed(power, _FINE) * smoothed(power, _COARSE))
-    return center_fit(10 ** (GAIN_DB / 20) * np.sqrt(power), measurement.image_shape).astype(np.float32)
+    maps = {one: np.zeros(one.measurement.image_shape, np.float32) for one in solutions}
+    exact = not denoise and not method.magnitude_only
+    tried = [one for one in solutions if one.measurement.kspace.any() and not (exact and one.measurement.complete)]
+    for one, *errors in zip(tried, *(_trial_errors(method, tried, denoise, n) for n in range(trials)), strict=True):
+        power = np.mean(errors, 0)
+        power = np.sqrt(smoothed(power, _FINE) * smoothed(power, _COARSE))
+        maps[one][:] = center_fit(10 ** (GAIN_DB / 20) * np.sqrt(power), maps[one].shape)
+    return [maps[one] for one in solutions]
 
 
 @dataclasses.dataclass(frozen=True, order=True)

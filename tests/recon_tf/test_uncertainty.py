@@ -16,7 +16,7 @@ from recon_tf.evaluation import error_check
 from recon_tf.inference.survey import Survey
 from recon_tf.methods.base import ZeroFilled
 from recon_tf.methods.resampling import sample_again
-from recon_tf.methods.uncertainty import ErrorLevel, error_map, smoothed
+from recon_tf.methods.uncertainty import ErrorLevel, error_maps, smoothed
 from tests import helpers
 from tests.data_prep.readers import samples
 
@@ -41,7 +41,7 @@ def reconstruct(source, output, *flags):
 
 def estimated_and_true(model, kspace, mask, trials=1):
     (solution,) = model.solve([measure(kspace, mask)])
-    errors = (error_map(model, solution, trials=trials), solution.magnitude - rss(ifftc(kspace)))
+    errors = (*error_maps(model, [solution], trials=trials), solution.magnitude - rss(ifftc(kspace)))
     return [ErrorLevel.of(error, solution.magnitude).share for error in errors]
 
 
@@ -162,7 +162,8 @@ def test_the_cost_in_reconstructions(mapped, most):
     survey = Survey(method, False, (32, *ROW.shape), mapped)
     for number, solution in enumerate(method.solve([measure(KSPACE[0], lines(3))] * 32)):
         survey.add(number, solution)
-    assert 32 < method.count <= 32 * most
+    survey.finish(np.ones((32, *ROW.shape)))
+    assert 32 < method.count == 32 + survey.cost <= 32 * most
 
 
 def test_agreement_by_hand():
