@@ -18,6 +18,7 @@ _DENSITY_STEPS = 8
 _COVERED = 0.5  # between lines of samples, `coverage` falls to this when they are 1.2 cells apart
 _RIM = 3  # cells
 _CENTRE, _CENTRE_STEPS = 44, 12  # the side of the grid for calibration data, and conjugate gradients on it
+_TURNS = [sign * 0.004 * 1.6**n for n in range(13) for sign in (1, -1)]  # radians
 _LEAST_RADIUS = 8  # cells of calibration data, even if some have gaps
 
 
@@ -125,6 +126,24 @@ class Trajectory:
     def is_dense(self) -> bool:
         """Whether that disc is about as wide as the trajectory, so that nothing aliases."""
         return bool(self._dense_radius >= np.abs(self.points).max() - _RIM / min(self.shape))
+
+    def turned(self, number: int) -> "Trajectory":
+        """A copy turned about the centre. The lower its `number`, the fewer of its samples meet this one's."""
+
+        def at(angle: float) -> np.ndarray:
+            cosine, sine = np.cos(angle), np.sin(angle)
+            points = self.points @ np.array([[cosine, sine], [-sine, cosine]])
+            return points[(np.abs(points) <= 0.5).all(1)]
+
+        def shared(angle: float) -> float:
+            cells = np.rint(at(angle) * self.shape).astype(int) + np.array(self.shape) // 2
+            return float(self.coverage[tuple((cells % self.shape).T)].mean())
+
+        return Trajectory(at(sorted(_TURNS, key=shared)[number % len(_TURNS)]), self.shape)
+
+    def sampled(self, images: np.ndarray) -> "Samples":
+        """Those of `(coil, row, column)` images."""
+        return Samples(self.forward(images), self)
 
     def normal(self, images: np.ndarray) -> np.ndarray:
         """F* W F of `(coil, row, column)` images."""

@@ -8,7 +8,7 @@ from data_prep import sampling
 from data_prep.fourier import fftc, ifftc, mirror
 from data_prep.masks import keeps_columns
 from data_prep.measurement import Measurement
-from recon_tf.methods.base import Solution
+from recon_tf.methods.base import Solution, conform
 from recon_tf.physics.coils import noise_power
 
 _ACS = 24  # the most samples a side that stay where they are
@@ -51,13 +51,22 @@ def _lacking_noise(measurement: Measurement, filled: np.ndarray) -> float:
 def sample_again(solution: Solution, number: int) -> Solution:
     """Trial `number`: a measurement like the solution's own, with the coil images that a full scan of it would give.
 
-    Those hold the measured samples, and elsewhere the solution's, with as much noise as the scan has.
+    Those hold the measured samples, and elsewhere the solution's, with as much noise as the scan has. A trajectory is
+    turned about the centre.
     """
     measurement = solution.measurement
     kspace, mask = measurement.kspace, measurement.mask
     noise = np.random.default_rng(number).standard_normal((*kspace.shape, 2), np.float32).view(np.complex64)[..., 0]
-    filled = np.where(mask, kspace, fftc(solution.coil_images))
+    images = solution.coil_images.copy()
+    if measurement.samples:
+        conform(images, measurement, denoise=False)
+    filled = fftc(images) if measurement.samples else np.where(mask, kspace, fftc(images))
     noise *= np.float32(np.sqrt(_lacking_noise(measurement, filled) / 2)) * kspace.any((1, 2), keepdims=True)
+    if measurement.samples:
+        images = ifftc(filled + noise * (measurement.region & ~mask))
+        samples = measurement.samples.trajectory.turned(number).sampled(images)
+        kspace, mask = fftc(samples.gridded()), samples.trajectory.mask
+        return Solution(dataclasses.replace(measurement, kspace=kspace, mask=mask, samples=samples), images)
     filled += noise
     if measurement.real:
         filled = fftc(solution.coil_images.real) + np.sqrt(np.float32(2)) * fftc(ifftc(noise).real)

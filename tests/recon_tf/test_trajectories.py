@@ -54,6 +54,13 @@ def test_methods_beat_gridding(tmp_path, coils, model, points, count):
     assert result.phase.shape == truth.shape and (model or "cascade") in result.description
 
 
+def test_uncertainty_has_the_size_and_the_place_of_the_error(tmp_path, coils):
+    result = recon_tf.reconstruct_file(saved(tmp_path, coils, golden_radial(SIZE, 6)), "l1_wavelet", uncertainty=True)
+    error, estimate = np.abs(result.magnitude[0] - rss(coils)), result.uncertainty[0]
+    assert 0.5 < np.linalg.norm(estimate) / np.linalg.norm(error) < 2
+    assert np.corrcoef(estimate.ravel(), error.ravel())[0, 1] > 0.3
+
+
 def test_a_dense_scan_is_plain_with_its_phase_and_maps(tmp_path, coils):
     path = saved(tmp_path, coils, golden_radial(SIZE, 0.7))
     result = recon_tf.reconstruct_file(path, save_maps=tmp_path / "maps.npy")
@@ -64,7 +71,7 @@ def test_a_dense_scan_is_plain_with_its_phase_and_maps(tmp_path, coils):
     assert (np.abs((result.maps[0, 0].conj() * coils).sum(0)) / rss(coils).clip(1e-9))[inside].mean() > 0.99
 
 
-@pytest.mark.parametrize("flags", [{"model": "grappa"}, {"model": "cascade_magnitude"}, {"acceleration": 2}])
+@pytest.mark.parametrize("flags", [{"model": "grappa"}, {"model": "cascade_magnitude"}, {"acceleration": 2, "acs": 8}])
 def test_what_needs_the_grid_is_refused(tmp_path, coils, flags):
     with pytest.raises(InputError, match="Cartesian"):
         recon_tf.reconstruct_file(saved(tmp_path, coils, golden_radial(SIZE, 4)), **flags)
