@@ -12,9 +12,10 @@ from typing import IO
 
 import numpy as np
 
-from data_prep import files, outputs, people, prepared_index, readers, sampling, splits
+from data_prep import files, outputs, people, prepared_index, readers, splits
 from data_prep.command import track
 from data_prep.errors import InputError
+from data_prep.measured_slices import MeasuredSlices
 from data_prep.prepared_index import INDEX_NAME, SLICES_NAME
 from data_prep.readers import ReadOptions
 from data_prep.scans import ImageScan, KspaceScan
@@ -23,6 +24,7 @@ from data_prep.slicing import STORED, Slicing, cut_slices
 
 log = logging.getLogger(__name__)
 SAMPLE = Path(__file__).parent / "sample"
+_NO_REFERENCE = "undersampled, so it cannot serve as a reference (only recon_tf.train's cascade can do without one)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,21 +45,6 @@ class Dataset:
         """Changes when a scan or its split does, but not when the folder moves."""
         content = {name: [entry.digest for entry in split.entries] for name, split in self.splits.items()}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _measured_slices(scan: KspaceScan, path: Path, slicing: Slicing) -> tuple[list[int], Iterator[np.ndarray]]:
-    images = sampling.plain_reconstruction(scan)
-    positions = slicing.choose(images).tolist()
-
-    def slices() -> Iterator[np.ndarray]:
-        peak = images.max()
-        for position in positions:
-            kspace = scan.kspace[position : position + 1]
-            if not sampling.is_gapless(sampling.measured_mask(kspace)[0]):
-                raise InputError(f"{path} is undersampled, so it cannot serve as a reference; move it out of the data")
-            yield kspace[0] / peak
-
-    return positions, slices()
 
 
 def _store(slices: Iterable[np.ndarray], file: IO[bytes], entry: Entry) -> Entry:
@@ -97,7 +84,10 @@ def _check_apart(by_split: dict[str, list[Entry]]) -> None:
 class _Cutter:
     """Cuts scans into `file`. `notice` is logged before the first measured k-space is copied there."""
 
-    def __init__(self, file: IO[bytes], slicing: Slicing, reading: ReadOptions, notice: str = "") -> None:
+    def __init__(
+        self, file: IO[bytes], slicing: Slicing, reading: ReadOptions, notice: str = "", undersampled: bool = True
+    ) -> None:
+        self._undersampled = undersampled
         self._file, self._slicing, self._reading, self._notice = file, slicing, reading, notice
         self._names: dict[str, str] = {}
 
@@ -115,9 +105,12 @@ class _Cutter:
         if self._notice:
             log.warning(self._notice)
             self._notice = ""
-        positions, slices = _measured_slices(scan, path, self._slicing)
-        if positions:
-            yield _store(slices, self._file, entry(STORED, positions, [*scan.kspace.shape[1:]], [*scan.image_shape]))
+        measured = MeasuredSlices(scan, self._slicing, path)
+        if measured.undersampled and not self._undersampled:
+            raise InputError(f"{path} is {_NO_REFERENCE}; move it out of the data")
+        if measured.positions:
+            fields, slices = measured.stored()
+            yield _store(slices, self._file, entry(STORED, **fields))
 
     def _folder(self, root: Path, training: bool) -> list[Entry]:
         paths, entries = readers.find_scans(root), []
@@ -146,6 +139,10 @@ class _Cutter:
     def _by_person(self, folder: Path, wanted: tuple[str, ...]) -> dict[str, list[Entry]]:
         entries, slicing = self._folder(folder, True), self._slicing
         names = [self._names[entry.person] for entry in entries]
+        if any(e.sampling for e in entries) and splits.too_few(names, slicing.val_percent, slicing.test_percent):
+            entries = [dataclasses.replace(entry, shared=bool(entry.sampling)) for entry in entries]
+            by_split = {"train": entries, "val": [entry for entry in entries if entry.shared], "test": []}
+            return {split: by_split[split] for split in wanted}
         assigned = splits.assign_people(names, slicing.val_percent, slicing.test_percent)
         by_split = {split: [e for e in entries if assigned[self._names[e.person]] == split] for split in wanted}
         for split in set(wanted) - {"train"}:
@@ -159,13 +156,24 @@ class _Cutter:
             by_split = self._as_given(folder, named, wanted)
         else:
             by_split = self._by_person(folder, wanted) if len(wanted) > 1 else {wanted[0]: self._folder(folder, False)}
-        _check_apart(by_split)
+        if not any(entry.shared for entry in by_split.get("val", ())):
+            _check_apart(by_split)
         self._file.flush()
         return by_split
 
 
 def _slice_sets(file: IO[bytes], by_split: dict[str, list[Entry]], slicing: Slicing) -> dict[str, SliceSet]:
     return {split: SliceSet(file, entries, slicing.size) for split, entries in by_split.items()}
+
+
+def _references_only(folder: Path, by_split: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+    kept = {split: [entry for entry in entries if not entry.sampling] for split, entries in by_split.items()}
+    for split, entries in by_split.items():
+        if not kept[split]:
+            raise InputError(f"the {split} split of {folder} is {_NO_REFERENCE if entries else 'empty'}")
+        if len(kept[split]) < len(entries):
+            log.warning("Left out %d undersampled scan(s) of the %s split.", len(entries) - len(kept[split]), split)
+    return kept
 
 
 def _check_folder(folder: Path) -> None:
@@ -178,16 +186,19 @@ def open_dataset(
     wanted: tuple[str, ...] = splits.SPLITS,
     slicing: dict | None = None,
     reading: dict | None = None,
+    undersampled: bool = False,
 ) -> Dataset:
     """Opens the `wanted` splits of a data folder, or of the embedded sample if `folder` is None.
 
     A folder with no split sub-folders is split by person, unless only one split is wanted: that gets every scan.
     `slicing` and `reading` hold fields of `Slicing` and `ReadOptions`. Slices stay in a nameless temporary file.
+    Unless `undersampled` scans are wanted, they are refused, or left out of prepared data.
     """
     folder = Path(folder or SAMPLE)
     _check_folder(folder)
     if (folder / INDEX_NAME).exists():
         by_split, how = prepared_index.read(folder, wanted, slicing or {})
+        by_split = by_split if undersampled else _references_only(folder, by_split)
         return Dataset(_slice_sets((folder / SLICES_NAME).open("rb"), by_split, how), how)
     how, options, temporary = Slicing(**slicing or {}), ReadOptions(**reading or {}), Path(tempfile.gettempdir())
     notice = (
@@ -196,7 +207,8 @@ def open_dataset(
     )
     with files.writing(temporary, "point TMPDIR at a larger one"):
         file = tempfile.TemporaryFile()  # noqa: SIM115 (the slice sets keep it open)
-        return Dataset(_slice_sets(file, _Cutter(file, how, options, notice).cut(folder, wanted), how), how, options)
+        by_split = _Cutter(file, how, options, notice, undersampled).cut(folder, wanted)
+        return Dataset(_slice_sets(file, by_split, how), how, options)
 
 
 def prepare_dataset(

@@ -55,7 +55,7 @@ def read(folder: Path, wanted: tuple[str, ...], asked: dict[str, Any]) -> tuple[
             ]
             for split in wanted
         }
-        end = max(e.offset + len(e.positions) * e.slice_bytes for entries in by_split.values() for e in entries)
+        ends = [e.offset + len(e.positions) * e.slice_bytes for entries in by_split.values() for e in entries]
     except InputError:
         raise
     except (ValueError, KeyError, TypeError) as error:
@@ -65,6 +65,6 @@ def read(folder: Path, wanted: tuple[str, ...], asked: dict[str, Any]) -> tuple[
             raise InputError(
                 f"{folder} was prepared with --{name}={getattr(slicing, name)}; prepare again to change it"
             )
-    if (folder / SLICES_NAME).stat().st_size < end:
+    if (folder / SLICES_NAME).stat().st_size < max(ends, default=0):
         raise InputError(f"{folder / SLICES_NAME} is truncated; run prepare again")
     return by_split, slicing

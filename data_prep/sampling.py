@@ -9,6 +9,7 @@ STRAY_ZEROS = 1e-3  # Up to this fraction of measured samples may be exactly zer
 _PARTIAL_FOURIER = 0.04  # The least share of an axis that one side must lack.
 _LEAST_FILLED = 0.35  # Zero padding leaves at least this share of an axis.
 _SHUTTER_RADIUS = 1.08  # Of the inscribed ellipse; the corners are at 1.41.
+_USUAL_ACS = 24  # Samples a side.
 Window = tuple[slice, slice]
 
 
@@ -136,6 +137,21 @@ def acs_block(kspace: np.ndarray, mask: np.ndarray, limit: int) -> np.ndarray:
     """The samples in the `acs_window`."""
     rows, columns = acs_window(kspace, mask, limit)
     return kspace[:, rows, columns]
+
+
+def readouts(mask: np.ndarray) -> np.ndarray:
+    """Like `mask`: a number for each sample, which those of one line share if only whole lines are skipped."""
+    numbers, lines = np.arange(mask.size).reshape(mask.shape), sampled_lines(mask)
+    along = min((0, 1), key=lambda axis: (largest_gap(lines[axis]), not lines[axis].all()))
+    if (np.outer(*lines) == mask).all() and not largest_gap(lines[along]):
+        return np.broadcast_to(numbers.take([0], along), mask.shape)
+    return numbers
+
+
+def acs_readouts(kspace: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The part of `mask` that calibrates: the `readouts` through an `acs_window` of the usual size."""
+    numbers = readouts(mask)
+    return mask & np.isin(numbers, numbers[acs_window(kspace, mask, _USUAL_ACS)])
 
 
 def plain_reconstruction(scan: KspaceScan) -> np.ndarray:

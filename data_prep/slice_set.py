@@ -8,6 +8,7 @@ from typing import IO
 import numpy as np
 
 from data_prep.fourier import center_fit, ifftc, rss
+from data_prep.measurement import Measurement, measure
 from data_prep.slicing import fit_square
 
 
@@ -23,6 +24,9 @@ class Entry:
         image_shape: What a reconstruction is cropped to.
         offset: Where the first slice starts in the file, in bytes.
         marks, clues: As in `people.Owner`.
+        sampling: Empty for a reference. An undersampled scan keeps whole "columns", whole "rows", or "other" samples.
+        calibrated: Whether each slice is followed by calibration data of its shape, which are zero if it has none.
+        shared: Whether it both trains and validates, each on its own samples.
         origin: The scan's file, if it is known. Its name may be a patient's, so it is never stored.
     """
 
@@ -36,6 +40,9 @@ class Entry:
     offset: int = 0
     marks: Sequence[str] = ()
     clues: Sequence[str] = ()
+    sampling: str = ""
+    calibrated: bool = False
+    shared: bool = False
     origin: str = ""
 
     @property
@@ -56,7 +63,7 @@ class Entry:
     @property
     def slice_bytes(self) -> int:
         """The stored size of one slice."""
-        return math.prod(self.shape) * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize * (1 + self.calibrated)
 
 
 class SliceSet:
@@ -73,14 +80,30 @@ class SliceSet:
         people = len({entry.person for entry, _ in self.index})
         return f"{len(self)} slices of {people} {'person' if people == 1 else 'people'}"
 
-    def __getitem__(self, index: int) -> np.ndarray:
+    def _read(self, index: int, part: int = 0) -> np.ndarray:
         entry, number = self.index[index]
         offset = entry.offset + number * entry.slice_bytes
-        stored = np.array(np.memmap(self.file, entry.dtype, "r", offset, tuple(entry.shape)))
+        return np.array(np.memmap(self.file, entry.dtype, "r", offset, (part + 1, *entry.shape))[part])
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        entry, stored = self.index[index][0], self._read(index)
         if entry.measured and self.magnitudes:
             image = center_fit(rss(ifftc(stored)), tuple(entry.image_shape))
             return fit_square(image[None], np.ones(2), self.size)[0]
         return stored
+
+    def measurement(self, index: int) -> Measurement:
+        """An undersampled slice, as it was measured and on its whole grid."""
+        calibration = self._read(index, 1) if self.index[index][0].calibrated else np.zeros(0)
+        return measure(self._read(index), calibration=calibration if calibration.any() else None)
+
+    def undersampled(self, index: int) -> bool:
+        """Whether a slice has no reference."""
+        return bool(self.index[index][0].sampling)
+
+    def references(self) -> "SliceSet":
+        """Without the undersampled scans."""
+        return SliceSet(self.file, [entry for entry in self.entries if not entry.sampling], self.size, self.magnitudes)
 
     def measured(self, index: int) -> bool:
         """Whether a slice comes as measured k-space, and not as an image."""

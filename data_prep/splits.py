@@ -28,11 +28,21 @@ def split_folders(folder: Path) -> dict[str, Path]:
     return found
 
 
+def _held_out(people: int, *percents: float) -> list[int]:
+    return [max(1, round(percent / 100 * people)) for percent in percents]
+
+
+def too_few(people: Iterable[str], val_percent: float, test_percent: float) -> bool:
+    """Whether validation and testing would leave nobody to train on."""
+    count = len(set(people))
+    return sum(_held_out(count, val_percent, test_percent)) >= count
+
+
 def assign_people(people: Iterable[str], val_percent: float, test_percent: float) -> dict[str, str]:
     """Each person's split, in an order fixed by their names alone. Every split gets someone."""
     order = sorted(set(people), key=lambda person: hashlib.sha256(os.fsencode(person)).digest())
-    val, test = (max(1, round(percent / 100 * len(order))) for percent in (val_percent, test_percent))
-    if val + test >= len(order):
+    val, test = _held_out(len(order), val_percent, test_percent)
+    if too_few(order, val_percent, test_percent):
         raise InputError(
             f"the data holds {len(order)} {'person' if len(order) == 1 else 'people'}, too few to keep {val} for "
             f"validation and {test} for testing apart from training; add scans of other people"

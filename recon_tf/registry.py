@@ -46,6 +46,7 @@ class Recipe:
         input_peak: For an `ImageModel`, the maximum that each input slice is scaled to when there is no reference.
         real_images: Whether the model, if it learns from images, holds only for k-space simulated from magnitudes.
         continuous: False if rounding can change a discrete choice inside the network, such as a graph's neighbours.
+        self_supervised: Whether its learner can also do with undersampled scans.
     """
 
     network: Callable[..., Any]
@@ -58,6 +59,7 @@ class Recipe:
     input_peak: float | None = None
     real_images: bool = True
     continuous: bool = True
+    self_supervised: bool = False
 
     def splits(self, dataset: Dataset, magnitudes: bool = False) -> dict[str, SliceSet]:
         """The slices as this model learns from them: k-space as it was measured, unless it cannot or `magnitudes`."""

@@ -5,9 +5,11 @@ import dataclasses
 import numpy as np
 from numpy.random import Generator
 
-from data_prep.fourier import center_fit, fftc, ifftc, rss
+from data_prep import withholding
+from data_prep.fourier import center_fit, fftc, ifftc, mirror, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns
+from data_prep.measurement import Measurement, measure
 from recon_tf.cascade import anatomy, patterns, simulator
 from recon_tf.cascade.fields import choose
 from recon_tf.methods.base import as_pairs, zero_filled
@@ -21,6 +23,7 @@ _LINE_SHARE = 0.68
 _COILS = {1: 0.33, 2: 0.07, 3: 0.03, 4: 0.22, 6: 0.07, 8: 0.17, 12: 0.06, 16: 0.05}
 _WIDTHS = {0.25: 0.08, 0.375: 0.08, 0.5: 0.3, 0.625: 0.1, 0.75: 0.1, 1.0: 0.3, 1.25: 0.04}  # of the slices' size
 _REFERENCE_SCANS, _PHANTOMS = 0.06, 0.07
+_WITHHELD = (0.15, 0.4)  # the range of the share of samples outside the ACS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,3 +120,25 @@ def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Gene
         kspace, strip = fftc(images[:, rows]), combined[rows]
     layout, peak = dataclasses.replace(layout, coils=len(kspace)), max(combined.max(), 1e-12)
     return _example(kspace / peak, _mask(strip.shape, full_shape, layout, masks, rng) & acquired, strip / peak)
+
+
+def from_undersampled(whole: Measurement, sampling: str, rows: int, rng: Generator, augment: bool) -> Example:
+    """A new split of a slice's samples, as in SSDU (Yaman et al., 2020): those outside the mask are the target.
+
+    `sampling` is as in `Entry`. Where whole lines are kept, it is a strip of `rows` across them.
+    """
+    mask = whole.mask
+    arrays = np.stack([whole.kspace] + ([] if whole.calibration is None else [whole.calibration]))
+    if len(whole.kspace) > MOST_COILS:
+        arrays = mix_coils(principal_coils(whole.kspace, MOST_COILS), arrays)
+    if sampling == "rows":
+        arrays, mask = arrays.swapaxes(-2, -1), mask.T
+    if augment and rng.random() < 0.5:
+        arrays, mask = mirror(arrays), mirror(mask)
+    image = zero_filled(arrays[0])
+    if sampling != "other":
+        strip, _ = _window(image, (rows, image.shape[1]), rng)
+        arrays, mask = fftc(ifftc(arrays, (-2,))[:, :, strip], (-2,)), mask[strip]
+    kspace, *calibration = arrays / image.max()
+    mask = withholding.withhold(measure(kspace, mask, region=mask), rng.uniform(*_WITHHELD), rng).mask
+    return _example(kspace, mask, np.zeros(mask.shape), *calibration)

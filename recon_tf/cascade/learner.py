@@ -9,13 +9,14 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from data_prep import withholding
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.cascade import examples, simulator
 from recon_tf.evaluation.cases import Case, make_case
 from recon_tf.methods.base import zero_filled
 from recon_tf.physics.complex import Complex, Tensor, coil_sum, rss
-from recon_tf.physics.fft import ifft2c
+from recon_tf.physics.fft import fft2c, ifft2c
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
 from recon_tf.training.settings import Settings
 
@@ -27,6 +28,7 @@ _VALIDATION_MASKS = (
 )
 _ERROR_FLOOR = 5e-6  # errors below about -53 dB of the peak stop mattering
 _COMPLEX_WEIGHT, _DENOISED_WEIGHT = 0.15, 0.25
+_LEAST_SPLITTING_STEPS = 20  # in an epoch, since a few slices still have many splits
 
 
 def _mean(planes: Tensor) -> Tensor:
@@ -34,7 +36,10 @@ def _mean(planes: Tensor) -> Tensor:
 
 
 class CascadeLearner(Learner):
-    """Random masks on simulated or measured k-space. The loss is the logarithm of the squared error, like PSNR."""
+    """Random masks on simulated or measured k-space. The loss is the logarithm of the squared error, like PSNR.
+
+    A batch of undersampled slices is self-supervised: its error is that on samples withheld from the network.
+    """
 
     fixed_shapes = False
 
@@ -47,9 +52,13 @@ class CascadeLearner(Learner):
         # A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned.
         counts = collections.Counter(entry.name for entry, _ in slices.index)
         self._chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
-        shapes = [tuple(entry.shape) if entry.measured and not slices.magnitudes else () for entry, _ in slices.index]
+        shapes = [
+            (entry.sampling, *entry.shape) if slices.measured(n) else () for n, (entry, _) in enumerate(slices.index)
+        ]
         numbers = {shape: number for number, shape in enumerate(sorted(set(shapes)))}
         self._groups = np.array([numbers[shape] for shape in shapes])
+        if any(entry.sampling for entry in slices.entries):
+            self.steps_per_epoch = max(self.steps_per_epoch, _LEAST_SPLITTING_STEPS)
 
     def _pick(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Slices of one shape."""
@@ -57,21 +66,43 @@ class CascadeLearner(Learner):
         chances = self._chances * (self._groups == group)
         return rng.choice(len(chances), count, p=chances / chances.sum())
 
+    def _plan(self, step: int) -> tuple[examples.Layout, np.ndarray]:
+        """What a step's examples share, and their slices."""
+        shared = np.random.default_rng([self.settings.seed, 2, step])
+        layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, self.network.real)
+        picked = self._pick(shared, self.settings.batch_size)
+        if (entry := self.slices.index[picked[0]][0]).sampling:
+            coils, *shape = entry.shape
+            rows, columns = shape[::-1] if entry.sampling == "rows" else shape
+            lines = entry.sampling != "other"
+            layout = examples.Layout(lines, (min(rows, 2 * self.rows) if lines else rows, columns), coils)
+        return layout, picked
+
+    def phase(self, step: int) -> bool:
+        """Whether the step is self-supervised."""
+        return any(entry.sampling for entry in self.slices.entries) and self.slices.undersampled(self._plan(step)[1][0])
+
+    def _split(self, index: int, rows: int, rng: np.random.Generator) -> examples.Example:
+        """If the slice validates too, training never sees the samples that it is scored on."""
+        entry, whole = self.slices.index[index][0], self.slices.measurement(index)
+        whole = withholding.for_scoring(self.slices, index, whole) if entry.shared else whole
+        return examples.from_undersampled(whole, entry.sampling, rows, rng, self.settings.augment)
+
     def draw(self, step: int, numbers: range) -> dict[str, np.ndarray]:
         """A batch of `examples`. Each fills as many places as it has the area of strips, which its `share` reflects."""
-        shared, real = np.random.default_rng([self.settings.seed, 2, step]), self.network.real
-        layout = examples.draw_layout(shared, self.slices.size, self.rows, self.masks, real)
-        picked, drawn = self._pick(shared, self.settings.batch_size), []
-        from_image = examples.from_real_image if real else examples.from_image
+        (layout, picked), drawn = self._plan(step), []
+        from_image = examples.from_real_image if self.network.real else examples.from_image
         span = max(1, round(math.prod(layout.shape) / (self.rows * self.slices.size)))
         places = collections.Counter(number - number % span for number in numbers)
         for number in places:
-            one, rng = self.slices[picked[number]], np.random.default_rng([self.settings.seed, 3, step, number])
+            index, rng = picked[number], np.random.default_rng([self.settings.seed, 3, step, number])
             masks = self.example_masks(rng)
-            if self.slices.measured(picked[number]):
-                drawn.append(examples.from_kspace(one, layout, masks, rng))
+            if self.slices.undersampled(index):
+                drawn.append(self._split(index, layout.shape[0], rng))
+            elif self.slices.measured(index):
+                drawn.append(examples.from_kspace(self.slices[index], layout, masks, rng))
             else:
-                drawn.append(from_image(one, layout, masks, rng, self.settings.augment))
+                drawn.append(from_image(self.slices[index], layout, masks, rng, self.settings.augment))
         return stack(drawn) | {"share": np.array(list(places.values()), np.float32) / len(numbers)}
 
     def validation_case(self, slices: SliceSet, index: int) -> Case:
@@ -97,10 +128,19 @@ class CascadeLearner(Learner):
             "log_denoised_error": _DENOISED_WEIGHT * ops.log(denoised + _ERROR_FLOOR),
         }
 
+    def _withheld_losses(self, batch: Batch) -> Losses:
+        """Each example's logarithm of the squared error on its measured samples outside the mask."""
+        kept, _ = self.network.solve(batch["kspace"], batch["mask"], batch["calibration"])
+        wanted = Complex.from_pairs(batch["kspace"])
+        withheld = ops.sign(coil_sum(wanted.power())) * (1 - batch["mask"])
+        error = _mean(withheld * coil_sum(fft2c(kept).minus(wanted).power())) / (_mean(withheld) + 1e-9)
+        return {"log_withheld_error": ops.log(error + _ERROR_FLOOR)}
+
     def step(self, batch: Batch, phase: Any) -> Losses:
         """One update."""
         with tf.GradientTape() as tape:
-            losses = {name: ops.sum(batch["share"] * loss) for name, loss in self._losses(batch).items()}
+            each = self._withheld_losses(batch) if phase else self._losses(batch)
+            losses = {name: ops.sum(batch["share"] * loss) for name, loss in each.items()}
             total = sum(losses.values())
         self.update(GENERATOR, tape, total)
         return losses

@@ -25,6 +25,7 @@ def _cascade(real: bool) -> Recipe:
         quick={"epochs": 3, "max_minutes": 4},
         method=KspaceModel,
         real_images=real,
+        self_supervised=not real,
     )
 
 

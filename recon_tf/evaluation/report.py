@@ -110,21 +110,23 @@ def _pictures(results: Results, drawn: Mapping[str, bytes]) -> dict[str, bytes]:
     return found | {"Scores over slices": drawn[_DISTRIBUTIONS]}
 
 
+def render(template: str, **values: Any) -> str:
+    """A page from one of this package's templates. Its values stay text."""
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    return pages.get_template(template).render(encoded=lambda png: base64.b64encode(png).decode(), **values)
+
+
 def _page(table: printed.Table, every: Sequence[Results], sections: Sequence[Mapping[str, Any]]) -> str:
     histories = _histories(every)
-    return (
-        jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-        .get_template(REPORT)
-        .render(
-            table=table,
-            sections=sections,
-            about=sections[0]["summary"],
-            labels=every[0].labels,
-            convergence=histories and figures.convergence(histories),
-            scores=SCORES,
-            columns=tables.columns,
-            encoded=lambda png: base64.b64encode(png).decode(),
-        )
+    return render(
+        REPORT,
+        table=table,
+        sections=sections,
+        about=sections[0]["summary"],
+        labels=every[0].labels,
+        convergence=histories and figures.convergence(histories),
+        scores=SCORES,
+        columns=tables.columns,
     )
 
 

@@ -11,7 +11,6 @@ from data_prep.measurement import Measurement
 from recon_tf.methods.base import Solution, conform
 from recon_tf.physics.coils import noise_power
 
-_ACS = 24  # the most samples a side that stay where they are
 _LONGEST_STEP = 3  # samples
 _ENOUGH_CHANGE = 0.6  # of the most samples that any shift gives up
 
@@ -29,11 +28,9 @@ def _shifts(pattern: np.ndarray, lines: bool) -> list[tuple[int, int]]:
 
 def _other_masks(measurement: Measurement) -> list[np.ndarray]:
     """The mask mirrored, which tests partial Fourier, and moved by a few samples. The ACS stay."""
-    mask, acs = measurement.mask, np.zeros_like(measurement.mask)
-    rows, columns = sampling.acs_window(measurement.kspace, mask, _ACS)
-    acs[slice(None) if keeps_columns(mask) else rows, slice(None) if keeps_columns(mask.T) else columns] = True
+    mask, acs = measurement.mask, sampling.acs_readouts(measurement.kspace, measurement.mask)
     shifts = _shifts(mask[measurement.region & ~acs], keeps_columns(mask) or keeps_columns(mask.T))
-    moved = ((np.roll(mirror(mask), shift, (0, 1)) | (acs & mask)) & measurement.region for shift in shifts)
+    moved = ((np.roll(mirror(mask), shift, (0, 1)) | acs) & measurement.region for shift in shifts)
     others = list({other.tobytes(): other for other in moved}.values())
     given_up = [np.count_nonzero(mask & ~_known(other, measurement.real)) for other in others]
     return [other for other, count in zip(others, given_up, strict=True) if count >= _ENOUGH_CHANGE * max(given_up)]

@@ -29,6 +29,31 @@ log = logging.getLogger(__name__)
 FLAGS = (Settings, MaskSource, Slicing, ReadOptions)
 _LEAST_GAIN_DB = 0.01
 _FINE_TUNING_RATE = 0.1  # a full rate would undo more than a short run can relearn
+_NO_TEST = (
+    "This run has no independent test: there are too few people, so it is scored on the withheld samples that chose "
+    "its weights, from the scans that it learned from."
+)
+
+
+def _open(flags: dict[str, Any], slicing: dict | None, reading: dict | None) -> Dataset:
+    undersampled = registry.get_recipe(flags["model"]).self_supervised and not flags.get("magnitudes")
+    return open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading, undersampled=undersampled)
+
+
+def _log_data(
+    settings: Settings, masks: MaskSource, splits: dict[str, SliceSet], record: RunRecord, folder: Path
+) -> None:
+    train, references = splits["train"], splits["train"].references()
+    sampled = f"{masks} ({record.mask.achieved_rate}% sampled)" if record.mask else "masks of every kind"
+    log.info("Training %s with %s, in %s", settings.model, sampled if references else "the scans' own masks", folder)
+    if splits["test"]:
+        log.info("Split by person: %s.", "; ".join(f"{name} {split}" for name, split in splits.items()))
+    else:
+        log.info("Too few people to split: %s train, and samples that training never sees validate.", train)
+    if count := len(train) - len(references):
+        log.info("Training is self-supervised on the %d undersampled slices, which have no reference.", count)
+    if len(splits["val"].references()) < len(splits["val"]):
+        log.info("Weights are chosen by the error on withheld samples, where a validation slice is undersampled.")
 
 
 def _splits(settings: Settings, dataset: Dataset) -> dict[str, SliceSet]:
@@ -50,9 +75,7 @@ def _run(settings: Settings, masks: MaskSource, dataset: Dataset, folder: Path, 
                 checkpoint.save_arrays(folder / checkpoint.START, checkpoint.values(weights), {})
             if team.chief:
                 people.write_key(folder, dataset.entries)
-            sampled = f"{masks} ({record.mask.achieved_rate}% sampled)" if record.mask else "masks of every kind"
-            log.info("Training %s with %s, in %s", settings.model, sampled, folder)
-            log.info("Split by person: %s.", "; ".join(f"{name} {split}" for name, split in splits.items()))
+            _log_data(settings, masks, splits, record, folder)
             log.info("%s", stepper.describe(learner, team))
             if team.replicas > 1:
                 log.info("%d replicas; this is worker %d of %d.", team.replicas, team.worker + 1, team.workers)
@@ -60,31 +83,47 @@ def _run(settings: Settings, masks: MaskSource, dataset: Dataset, folder: Path, 
                 loop.Trainer(learner, splits["val"], folder, record, team).run()
 
 
-def _finish(folder: Path, scratch: Path, masks: MaskSource, test: SliceSet) -> list[str]:
-    """Writes the report and the export into `scratch`. Returns what the user must not miss."""
-    from recon_tf.deployment.formats import export_model
-    from recon_tf.evaluation import report, scoring, summary
+def _verdicts(folder: Path, gain: float, where: str) -> list[str]:
+    """What the user must not miss, given the lead over zero-filling in dB."""
+    verdicts = []
+    if not checkpoint.load_notes(folder / checkpoint.BEST)["step"]:
+        verdicts.append("Fine-tuning did not lower the validation error enough, so the starting weights are kept.")
+    if gain < _LEAST_GAIN_DB:
+        verdicts.append(
+            f"This model is no better than zero-filling ({gain:+.2f} dB on {where}). "
+            "Train it for longer, or on more data, before you use it."
+        )
+    return verdicts
 
-    log.info("Scoring the test split, then exporting.")
+
+def _finish(folder: Path, scratch: Path, masks: MaskSource, splits: dict[str, SliceSet]) -> list[str]:
+    """Writes the report and the export into `scratch`. Returns the verdicts."""
+    from recon_tf.deployment.formats import export_model
+    from recon_tf.evaluation import report, scoring, summary, withheld
+
+    log.info("Scoring the %s, then exporting.", "test split" if splits["test"] else "validation samples")
     model = load_trained(folder)
     name, models = model.record.model, {ZERO_FILLED: load(ZERO_FILLED)}
     if (folder / checkpoint.START).exists():
         models[f"{name}_before_fine_tuning"] = before = load_trained(folder, checkpoint.START)
         before.folder = None  # the history is not its own
-    results = scoring.score(models | {name: model}, scoring.unseen(test, {name: model.record.seen}), masks)
-    gain, verdicts = np.mean(results.values(name, "psnr")) - np.mean(results.values(ZERO_FILLED, "psnr")), []
-    if not checkpoint.load_notes(folder / checkpoint.BEST)["step"]:
-        verdicts.append("Fine-tuning did not lower the validation error, so the starting weights are kept.")
-    if gain < _LEAST_GAIN_DB:
-        verdicts.append(
-            f"This model is no better than zero-filling ({gain:+.2f} dB on the test split). "
-            "Train it for longer, or on more data, before you use it."
-        )
-    results.about["verdicts"] = verdicts
-    report.write([results], scratch)
-    log.info("Test split: %s", summary.overview(results))
+    models[name] = model
+    about: dict[str, Any] = {"self_supervised": any(entry.sampling for entry in splits["train"].entries)}
+    test = scoring.unseen(splits["test"], {name: model.record.seen}) if splits["test"] else splits["val"]
+    if references := test.references():
+        results = scoring.score(models, references, masks)
+        gain = np.mean(results.values(name, "psnr")) - np.mean(results.values(ZERO_FILLED, "psnr"))
+        about["verdicts"] = _verdicts(folder, float(gain), "the test split")
+        results.about |= about
+        report.write([results], scratch)
+        log.info("Test split: %s", summary.overview(results))
+    else:
+        means = withheld.means(rows := withheld.score(models, test))
+        gain = means[name]["withheld_psnr"] - means[ZERO_FILLED]["withheld_psnr"]
+        about["verdicts"] = [_NO_TEST] * (not splits["test"]) + _verdicts(folder, float(gain), "withheld samples")
+        withheld.write(models, test, rows, about | {"independent_test": bool(splits["test"])}, scratch)
     export_model(model, scratch / run_folder.SAVED_MODEL)
-    return verdicts
+    return about["verdicts"]
 
 
 def _list_files(folder: Path) -> None:
@@ -124,6 +163,8 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     if settings.random_masks and masks and not masks.seeded:
         raise InputError(f"--random_masks needs a --mask that is drawn at random, and {masks} has only one pattern")
     splits, record = _splits(settings, dataset), run_folder.make_record(settings, masks, dataset, recipe)
+    if masks and not splits["train"].references():
+        raise InputError("the scans are already undersampled; leave out the mask flags, and their own masks are used")
     measured = (entry for split in splits.values() if masks and split.any_measured for entry in split.entries)
     for shape in {(entry.shape[-2], entry.shape[-1]) for entry in measured}:
         masks.for_shape(shape)  # refuses early
@@ -136,7 +177,8 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
         record = dataclasses.replace(record.after(stored), network=stored.network)
     elif settings.init_from:  # whoever the first weights learned from can never be a test person of this run either
         record = record.after(read_record(checkpoint.find_model(settings.init_from)))
-    scoring.unseen(splits["test"], {settings.init_from or settings.model: record.seen}, quiet=True)  # refuses early
+    if splits["test"]:
+        scoring.unseen(splits["test"], {settings.init_from or settings.model: record.seen}, quiet=True)  # refuses early
     _run(settings, masks, dataset, folder, record)
     return folder
 
@@ -150,12 +192,11 @@ def is_chief(flags: dict[str, Any]) -> bool:
 
 def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None, reading: dict | None = None) -> Path:
     """As `fit` on the data that `flags` name, and then scores the test split and exports the model."""
-    dataset = open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading)
+    dataset = _open(flags, slicing, reading)
     folder = fit(flags, masks, dataset)
     if is_chief(flags):
-        test = _splits(_settings(flags), dataset)["test"]
         with run_folder.results(folder, _settings(flags), masks) as scratch:
-            verdicts = _finish(folder, scratch, masks or USUAL_MASK, test)
+            verdicts = _finish(folder, scratch, masks or USUAL_MASK, _splits(_settings(flags), dataset))
         _list_files(folder)
         for verdict in verdicts:
             log.warning(verdict)
@@ -166,7 +207,7 @@ def train_model(model: str, **options: Any) -> Path:
     """Trains or resumes any model, given a train command's flags. Returns the run folder, with no report or export."""
     flags, mask, slicing, reading = command.parse_options(FLAGS, options | {"model": model.lower()})
     import_plugins(flags.get("plugin"))
-    return fit(flags, MaskSource(**mask), open_dataset(flags.get("data_dir"), slicing=slicing, reading=reading))
+    return fit(flags, MaskSource(**mask), _open(flags, slicing, reading))
 
 
 def _main(models: list[str], flags: dict, mask: dict, slicing: dict, reading: dict) -> None:

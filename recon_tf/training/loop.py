@@ -15,7 +15,7 @@ import numpy as np
 from data_prep.command import Progress
 from data_prep.errors import InputError
 from data_prep.slice_set import SliceSet
-from recon_tf.evaluation import cases, metrics
+from recon_tf.evaluation import cases, metrics, withheld
 from recon_tf.registry import wrap
 from recon_tf.runs import checkpoint
 from recon_tf.runs.record import RunRecord
@@ -27,6 +27,7 @@ from recon_tf.training.stepper import steps
 log = logging.getLogger(__name__)
 _SAVE_EVERY_SECONDS = 300
 _WARM_UP_STEPS, _DECAY_SHARE = 30, 0.6
+_CLEAR_GAIN_DB = 0.1
 
 
 @dataclasses.dataclass
@@ -122,7 +123,11 @@ class Trainer:
         """The validation NMSE and PSNR, to which each worker adds its share of the slices. None if interrupted."""
         sums, count = np.zeros(3), len(self._validation)
         share = range(self._cluster.worker, count, self._cluster.workers)
-        for batch in cases.batches(self.learner.validation_case(self._validation, n) for n in share):
+        references = [n for n in share if not self._validation.undersampled(n)]
+        for n in share:
+            if self._validation.undersampled(n) and not interrupted:
+                sums += (1, *withheld.scores(self._model, self._validation, n))
+        for batch in cases.batches(self.learner.validation_case(self._validation, n) for n in references):
             if interrupted:
                 break
             for case, image in zip(batch, cases.solve(self._model, batch), strict=True):
@@ -155,12 +160,17 @@ class Trainer:
             self._history.add(row)
             log.info("Epoch %.3g, step %d: validation NMSE %.5f, PSNR %.2f dB", row["epoch"], step, nmse, psnr)
 
+    def _to_beat(self, best: dict[str, float]) -> float:
+        """Withheld samples only stand in for the missing ones, so a narrow win does not replace starting weights."""
+        narrow = not best["step"] and any(entry.sampling for entry in self._validation.entries)
+        return best["val_nmse"] * 10 ** (-_CLEAR_GAIN_DB / 10 * narrow)
+
     def _publish(self) -> None:
         """Keeps weights that have just scored best, and writes the history. Neither is ever ahead of the state."""
         rows, best = self.position.history, self.folder / checkpoint.BEST
         if not self._history or not rows or rows[-1]["step"] != self.position.step:
             return
-        if not best.exists() or rows[-1]["val_nmse"] < checkpoint.load_notes(best)["val_nmse"]:
+        if not best.exists() or rows[-1]["val_nmse"] < self._to_beat(checkpoint.load_notes(best)):
             checkpoint.save_arrays(best, checkpoint.values(checkpoint.named_weights(self.learner.network)), rows[-1])
         self._history.write(rows)
 
