@@ -1,12 +1,18 @@
 """Magnitude images to simulate scans of: varied slices, and made-up bodies and phantoms. NumPy, `(row, column)`."""
 
+import functools
+
 import numpy as np
+import scipy.fft
+import skimage.data
 from numpy.random import Generator
 from scipy import ndimage
 
 from data_prep.fourier import center_fit, fftc, ifftc
 from data_prep.masks import Shape
 from recon_tf.cascade.fields import complex_normal, grid, log_uniform, smooth_field, texture
+
+_PHOTOGRAPHS = ("astronaut", "camera", "chelsea", "coffee", "coins", "gravel", "immunohistochemistry", "rocket")
 
 
 def vary_image(image: np.ndarray, rng: Generator, strength: float) -> np.ndarray:
@@ -81,6 +87,21 @@ def body(rng: Generator, slice_: np.ndarray) -> np.ndarray:
     return _unit_peak(np.abs(image) * _step(depth))
 
 
+@functools.cache
+def _photograph(name: str) -> np.ndarray:
+    return np.atleast_3d(getattr(skimage.data, name)()).astype(np.float32) / 255
+
+
+def photographed(rng: Generator, shape: Shape) -> np.ndarray:
+    """A part of one of scikit-image's photographs within an outline: edges and textures that no head has."""
+    picture = _photograph(str(rng.choice(_PHOTOGRAPHS)))
+    side = scipy.fft.prev_fast_len(int(min(picture.shape[:2]) * rng.uniform(0.6, 1)))
+    top, left = (rng.integers(size - side + 1) for size in picture.shape[:2])
+    part = np.rot90(picture[top : top + side, left : left + side, rng.integers(picture.shape[2])], rng.integers(4))
+    part = np.abs(ifftc(center_fit(fftc(part if rng.random() < 0.6 else 1.02 - part), shape)))
+    return _unit_peak(part ** np.float32(log_uniform(rng, 0.8, 2)) * _step(_blob(rng, shape, 0.85, roughness=0.05)))
+
+
 def _other_contrast(image: np.ndarray, rng: Generator) -> np.ndarray:
     """Tissues take new levels, as under another sequence; air stays dark."""
     knots = np.quantile(image[image >= 0.1 * image.max()][::7], [0.08, 0.3, 0.6, 0.9, 1.0])
@@ -89,10 +110,12 @@ def _other_contrast(image: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def varied_anatomy(image: np.ndarray, rng: Generator) -> np.ndarray:
-    """Usually the slice, turned, in another contrast and with no noise in the air; sometimes a body."""
+    """Usually the slice, turned, in another contrast and with no noise in the air; sometimes a body or a picture."""
     image, kind = _unit_peak(image)[:: rng.choice((1, -1)), :: rng.choice((1, -1))], rng.random()
     if kind < 0.15:
         return body(rng, image)
+    if kind < 0.25:
+        return photographed(rng, image.shape)
     if rng.random() < 0.85:
         image = image * np.clip(ndimage.uniform_filter(image, 5) / np.float32(rng.uniform(0.025, 0.05)) - 1, 0, 1)
     image = _other_contrast(image, rng) if rng.random() < 0.25 else image ** np.float32(log_uniform(rng, 0.6, 1.3))

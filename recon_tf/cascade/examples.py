@@ -1,5 +1,6 @@
 """Training examples for the cascades: a small scan or a part of a slice, a mask, and what should come of them."""
 
+import collections
 import dataclasses
 
 import numpy as np
@@ -10,13 +11,14 @@ from data_prep.fourier import center_fit, fftc, ifftc, mirror, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns
 from data_prep.measurement import Measurement, measure
+from data_prep.slice_set import SliceSet
 from recon_tf.cascade import anatomy, patterns, simulator
 from recon_tf.cascade.fields import choose
 from recon_tf.methods.base import as_pairs, zero_filled
 from recon_tf.methods.trained import MOST_COILS
 from recon_tf.physics.autocalibration import BOX
 from recon_tf.physics.coils import mix_coils, principal_coils
-from recon_tf.training.learner import pick_window
+from recon_tf.training.drawing import pick_window, stack
 
 Example = dict[str, np.ndarray]
 _LINE_SHARE = 0.68
@@ -33,6 +35,13 @@ class Layout:
     lines: bool
     shape: Shape
     coils: int
+
+
+def slice_chances(slices: SliceSet) -> np.ndarray:
+    """A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned."""
+    counts = collections.Counter(entry.name for entry, _ in slices.index)
+    chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
+    return chances / chances.sum()
 
 
 def _side(length: float) -> int:
@@ -106,6 +115,13 @@ def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Genera
     mask, region = (mask, np.ones_like(mask)) if masks else patterns.cut_short(mask, rng)
     unknown = float(np.mean(np.abs(noise * (region & ~mask)) ** 2)) / 2
     return _example(signal * region + noise * mask, mask, zero_filled(signal * region), calibration, unknown)
+
+
+def whole_scans(slices: SliceSet, shape: Shape, coils: int, count: int, real: bool, rng: Generator) -> Example:
+    """A batch of `count` examples that are no strips, and so can mix masks of every kind."""
+    make, indices = from_real_image if real else from_image, rng.choice(len(slices), count, p=slice_chances(slices))
+    layouts = [Layout(rng.random() < _LINE_SHARE, shape, coils) for _ in indices]
+    return stack([make(slices[n], layout, MaskSource(), rng, True) for n, layout in zip(indices, layouts, strict=True)])
 
 
 def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> Example:

@@ -12,12 +12,11 @@ from keras import ops
 from data_prep import withholding
 from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
-from recon_tf.cascade import examples, simulator
+from recon_tf.cascade import examples, objective, simulator
 from recon_tf.evaluation.cases import Case, make_case
 from recon_tf.methods.base import zero_filled
-from recon_tf.physics.complex import Complex, Tensor, coil_sum, rss
-from recon_tf.physics.fft import fft2c, ifft2c
-from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
+from recon_tf.training.drawing import stack
+from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses
 from recon_tf.training.settings import Settings
 
 _VALIDATION_MASKS = (
@@ -26,13 +25,7 @@ _VALIDATION_MASKS = (
     MaskSource("equispaced", 25),
     MaskSource("radial", 10),
 )
-_ERROR_FLOOR = 5e-6  # errors below about -53 dB of the peak stop mattering
-_COMPLEX_WEIGHT, _DENOISED_WEIGHT = 0.15, 0.25
 _LEAST_SPLITTING_STEPS = 20  # in an epoch, since a few slices still have many splits
-
-
-def _mean(planes: Tensor) -> Tensor:
-    return ops.mean(planes, axis=(1, 2, 3))
 
 
 class CascadeLearner(Learner):
@@ -45,13 +38,8 @@ class CascadeLearner(Learner):
 
     def __init__(self, network: keras.Model, settings: Settings, slices: SliceSet, masks: MaskSource) -> None:
         super().__init__(network, settings, slices, masks)
-        optimizer = keras.optimizers.Muon(
-            settings.learning_rate, weight_decay=0.03, adam_weight_decay=None, exclude_layers=["out/"], momentum=0.9
-        )
-        self.register(GENERATOR, network, optimizer)
-        # A scan is drawn in proportion to the root of its slice count, so that thick-slice scans are not drowned.
-        counts = collections.Counter(entry.name for entry, _ in slices.index)
-        self._chances = np.array([counts[entry.name] ** -0.5 for entry, _ in slices.index])
+        self.register(GENERATOR, network, objective.make_optimizer(settings.learning_rate))
+        self._chances = examples.slice_chances(slices)
         shapes = [
             (entry.sampling, *entry.shape) if slices.measured(n) else () for n, (entry, _) in enumerate(slices.index)
         ]
@@ -62,7 +50,7 @@ class CascadeLearner(Learner):
 
     def _pick(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Slices of one shape."""
-        group = self._groups[rng.choice(len(self._chances), p=self._chances / self._chances.sum())]
+        group = self._groups[rng.choice(len(self._chances), p=self._chances)]
         chances = self._chances * (self._groups == group)
         return rng.choice(len(chances), count, p=chances / chances.sum())
 
@@ -115,31 +103,10 @@ class CascadeLearner(Learner):
         kspace = np.add(*simulator.simulate(case.reference, case.mask.shape, coils, rng))
         return Case(kspace, case.mask, zero_filled(kspace))
 
-    def _losses(self, batch: Batch) -> Losses:
-        """Each example's logarithms of squared errors."""
-        kept, own = self.network.solve(batch["kspace"], batch["mask"], batch["calibration"])
-        if self.network.real:
-            return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}
-        wanted = ifft2c(Complex.from_pairs(batch["kspace"]))
-        error = ops.square(rss(kept) - rss(wanted)) + _COMPLEX_WEIGHT * coil_sum(kept.minus(wanted).power())
-        denoised = _mean(ops.square(rss(own) - batch["clean"]))
-        return {
-            "log_error": ops.log(_mean(error) + batch["unknown"] + _ERROR_FLOOR),
-            "log_denoised_error": _DENOISED_WEIGHT * ops.log(denoised + _ERROR_FLOOR),
-        }
-
-    def _withheld_losses(self, batch: Batch) -> Losses:
-        """Each example's logarithm of the squared error on its measured samples outside the mask."""
-        kept, _ = self.network.solve(batch["kspace"], batch["mask"], batch["calibration"])
-        wanted = Complex.from_pairs(batch["kspace"])
-        withheld = ops.sign(coil_sum(wanted.power())) * (1 - batch["mask"])
-        error = _mean(withheld * coil_sum(fft2c(kept).minus(wanted).power())) / (_mean(withheld) + 1e-9)
-        return {"log_withheld_error": ops.log(error + _ERROR_FLOOR)}
-
     def step(self, batch: Batch, phase: Any) -> Losses:
         """One update."""
         with tf.GradientTape() as tape:
-            each = self._withheld_losses(batch) if phase else self._losses(batch)
+            each = objective.withheld_losses(self.network, batch) if phase else objective.losses(self.network, batch)[0]
             losses = {name: ops.sum(batch["share"] * loss) for name, loss in each.items()}
             total = sum(losses.values())
         self.update(GENERATOR, tape, total)

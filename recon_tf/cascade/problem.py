@@ -18,6 +18,8 @@ _GRADIENTS, _LEAST_DAMPING, _NOISE_DAMPING = 3, 0.03, 30.0
 def if_several(coils: Tensor, several: Callable[[], Any], one: Any) -> Any:
     """`several()` if a `(slice, coil, row, column)` tensor has more than one coil, else `one`, which it resembles."""
     flat, wanted = keras.tree.flatten, ops.shape(coils)[1] > 1
+    if isinstance(wanted, bool):
+        return several() if wanted else one
     if PORTABLE.get():
         return keras.tree.map_structure(lambda first, second: ops.where(wanted, first, second), several(), one)
     return keras.tree.pack_sequence_as(one, ops.cond(wanted, lambda: flat(several()), lambda: flat(one)))

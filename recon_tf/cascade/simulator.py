@@ -14,7 +14,7 @@ from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.masks import Shape
 from recon_tf.cascade.fields import complex_normal, grid, log_uniform, real_frequencies, smooth_field, texture
 from recon_tf.cascade.receivers import receiver_noise, sensitivities
-from recon_tf.training.learner import pick_window
+from recon_tf.training.drawing import pick_window
 
 _FINER = 1.5
 _MOST_ZOOM = 1.4

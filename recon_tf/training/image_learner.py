@@ -17,7 +17,8 @@ from recon_tf.nn.vgg import Vgg16
 from recon_tf.physics import operators
 from recon_tf.physics.complex import Tensor
 from recon_tf.training import measured_pairs, norm_statistics
-from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, pick_window, stack
+from recon_tf.training.drawing import pick_window, stack
+from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses
 from recon_tf.training.settings import Settings
 
 DISCRIMINATOR = "discriminator"

@@ -27,15 +27,6 @@ Losses = dict[str, Tensor]
 GENERATOR = "generator"
 
 
-def pick_window(weights: np.ndarray, length: int, rng: np.random.Generator) -> int:
-    """The start of a run of `length` positions, drawn mostly where `weights` (a profile of the signal) is large."""
-    if length >= len(weights):
-        return 0
-    chance = np.convolve(weights.astype(np.float64), np.ones(length), "valid")
-    chance += 0.05 * chance.max() + 1e-12
-    return int(rng.choice(len(chance), p=chance / chance.sum()))
-
-
 class Learner(abc.ABC):
     """Trains one model. Every random draw follows from the seed and the step, so the step is the data's position."""
 
@@ -163,8 +154,3 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def step(self, batch: Batch, phase: Any) -> Losses:
         """Calls `update` for each network that is `learning`, and returns the weighted losses by name."""
-
-
-def stack(examples: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Examples to a float32 batch."""
-    return {key: np.stack([example[key] for example in examples]).astype(np.float32) for key in examples[0]}

@@ -22,11 +22,11 @@ from recon_tf.runs.record import RunRecord
 from recon_tf.training.cluster import Cluster
 from recon_tf.training.history import History
 from recon_tf.training.learner import Learner
+from recon_tf.training.settings import decay_rate
 from recon_tf.training.stepper import steps
 
 log = logging.getLogger(__name__)
 _SAVE_EVERY_SECONDS = 300
-_WARM_UP_STEPS, _DECAY_SHARE = 30, 0.6
 _CLEAR_GAIN_DB = 0.1
 
 
@@ -42,11 +42,6 @@ class Position:
     def best(self) -> dict[str, float]:
         """The row with the lowest validation NMSE."""
         return min(self.history, key=lambda row: row["val_nmse"])
-
-
-def decay_rate(step: int, progress: float) -> float:
-    """Warm-up, a plateau, then a straight line to zero over the last 60% of the schedule."""
-    return max(0.0, min(1.0, (step + 1) / _WARM_UP_STEPS, (1 - progress) / _DECAY_SHARE))
 
 
 @contextlib.contextmanager

@@ -13,6 +13,12 @@ CHANGEABLE = (
     *("epochs", "max_steps", "max_minutes", "data_dir", "run_dir", "vgg_weights", "plugin"),
     *("strategy", "micro_batches", "recompute", "xla", "overwrite"),
 )
+_WARM_UP_STEPS, _DECAY_SHARE = 30, 0.6
+
+
+def decay_rate(step: int, progress: float) -> float:
+    """Warm-up, a plateau, then a straight line to zero over the last 60% of the schedule."""
+    return max(0.0, min(1.0, (step + 1) / _WARM_UP_STEPS, (1 - progress) / _DECAY_SHARE))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,9 @@ from data_prep.slice_set import SliceSet
 from recon_tf.evaluation.cases import make_case
 from recon_tf.methods.base import as_pairs, zero_filled
 from recon_tf.physics.complex import Tensor
+from recon_tf.training.drawing import stack
 from recon_tf.training.image_learner import ImageLearner
-from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses, stack
+from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses
 from recon_tf.training.optimizers import FusedAdam
 from recon_tf.training.settings import Settings
 
