@@ -15,6 +15,8 @@ import safetensors.numpy
 from data_prep.slice_set import SliceSet
 from recon_tf.cascade import examples
 from recon_tf.cascade.fields import choose
+from recon_tf.training.drawing import stack
+from scripts import jax_trajectories
 
 Batch = dict[str, Any]
 _KEPT_BATCHES = 1000
@@ -26,21 +28,25 @@ class Kind(NamedTuple):
     coils: int
     rows: int
     columns: int
+    trajectory: bool = False
 
 
 _SCANS = {
-    Kind(1, 16, 16): 0.16,
-    Kind(1, 10, 12): 0.11,
-    Kind(1, 7, 7): 0.08,
-    Kind(2, 9, 10): 0.07,
-    Kind(4, 16, 16): 0.1,
-    Kind(4, 9, 8): 0.1,
-    Kind(6, 12, 20): 0.05,
-    Kind(8, 14, 16): 0.09,
+    Kind(1, 16, 16): 0.14,
+    Kind(1, 10, 12): 0.1,
+    Kind(1, 7, 7): 0.06,
+    Kind(2, 9, 10): 0.06,
+    Kind(4, 16, 16): 0.09,
+    Kind(4, 9, 8): 0.09,
+    Kind(6, 12, 20): 0.04,
+    Kind(8, 14, 16): 0.08,
     Kind(8, 6, 7): 0.07,
-    Kind(12, 10, 12): 0.05,
-    Kind(16, 8, 9): 0.08,
+    Kind(12, 10, 12): 0.04,
+    Kind(16, 8, 9): 0.07,
     Kind(16, 5, 4): 0.04,
+    Kind(1, 12, 12, trajectory=True): 0.04,
+    Kind(4, 12, 12, trajectory=True): 0.04,
+    Kind(10, 6, 6, trajectory=True): 0.04,
 }
 
 
@@ -52,8 +58,12 @@ def kinds(real: bool) -> dict[Kind, float]:
 def draw(slices: SliceSet, kind: Kind, real: bool, batch_size: int, seed: tuple[int, ...]) -> Batch:
     """About the work of `batch_size` whole one-coil slices."""
     rng, shape = np.random.default_rng(seed), (kind.rows * slices.size // 16, kind.columns * slices.size // 16)
-    count = round(batch_size * min(3, 256 / (kind.rows * kind.columns * (0.9 + 0.1 * kind.coils))))
-    return examples.whole_scans(slices, shape, kind.coils, max(count, 1), real, rng)
+    work = kind.rows * kind.columns / 256 * (0.9 + (0.4 if kind.trajectory else 0.1) * kind.coils)
+    count = max(1, round(batch_size * min(3, 1 / work)))
+    if kind.trajectory:
+        indices = rng.choice(len(slices), count, p=examples.slice_chances(slices))
+        return stack([jax_trajectories.example(slices[n], shape[0], kind.coils, rng) for n in indices])
+    return examples.whole_scans(slices, shape, kind.coils, count, real, rng)
 
 
 def to_file(batch: Batch, folder: str) -> str:

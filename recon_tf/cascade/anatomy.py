@@ -58,8 +58,10 @@ def _blob(rng: Generator, shape: Shape, size: float, offset: float = 0.0, roughn
 
 
 def phantom(rng: Generator, shape: Shape) -> np.ndarray:
-    """A uniform bottle, often with inserts."""
-    image = bottle = _step(_blob(rng, shape, 0.8))
+    """A uniform bottle, often with inserts, and sometimes with a bright shell."""
+    image = bottle = _step(depth := _blob(rng, shape, 0.8))
+    if rng.random() < 0.25:
+        image = bottle - rng.uniform(0.4, 0.9) * _step(depth - log_uniform(rng, 0.02, 0.15))
     for _ in range(rng.choice((0, 0, 1, 4, 10))):
         image = image + _step(_blob(rng, shape, log_uniform(rng, 0.02, 0.3), 0.65)) * (
             rng.choice((0, rng.random())) - image

@@ -24,7 +24,7 @@ Example = dict[str, np.ndarray]
 _LINE_SHARE = 0.68
 _COILS = {1: 0.33, 2: 0.07, 3: 0.03, 4: 0.22, 6: 0.07, 8: 0.17, 12: 0.06, 16: 0.05}
 _WIDTHS = {0.25: 0.08, 0.375: 0.08, 0.5: 0.3, 0.625: 0.1, 0.75: 0.1, 1.0: 0.3, 1.25: 0.04}  # of the slices' size
-_REFERENCE_SCANS, _PHANTOMS = 0.06, 0.07
+_REFERENCE_SCANS, _PHANTOMS = 0.15, 0.07
 _WITHHELD = (0.15, 0.4)  # the range of the share of samples outside the ACS
 
 
@@ -101,15 +101,21 @@ def from_real_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: G
     return _example(fftc(part)[None], _mask(part.shape, image.shape, layout, masks, rng), part)
 
 
+def varied(image: np.ndarray, rng: Generator) -> tuple[np.ndarray, bool]:
+    """An object to scan, and whether it is tissue and not a phantom."""
+    tissue = rng.random() > _PHANTOMS
+    return anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape), tissue
+
+
 def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator, augment: bool) -> Example:
     """A simulated scan. Only the measured samples have noise, since the others' cannot be predicted."""
-    tissue = not augment or rng.random() > _PHANTOMS
-    if augment:
-        image = anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape)
+    image, tissue = varied(image, rng) if augment else (image, True)
     signal, noise = simulator.simulate(image, layout.shape, layout.coils, rng, layout.lines, tissue)
     mask, calibration = _mask(layout.shape, image.shape, layout, masks, rng), None
     if not masks and layout.lines and layout.coils > 1 and rng.random() < _REFERENCE_SCANS:
-        calibration = center_fit(signal + np.roll(noise, layout.shape[0] // 2, 1), (BOX, int(rng.integers(16, 33))))
+        calibration = center_fit(
+            signal + np.roll(noise, layout.shape[0] // 2, 1), (BOX, int(rng.integers(16, BOX + 1)))
+        )
         gap = rng.integers(2, 5)
         mask = np.broadcast_to(np.arange(layout.shape[1]) % gap == rng.integers(gap), layout.shape)
     mask, region = (mask, np.ones_like(mask)) if masks else patterns.cut_short(mask, rng)

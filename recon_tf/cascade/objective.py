@@ -24,8 +24,12 @@ def _mean(planes: Tensor) -> Tensor:
 
 
 def losses(network: Cascade, batch: Tensors) -> tuple[Tensors, Tensor]:
-    """Each example's logarithms of squared errors, and its `(slice, 1, row, column)` image."""
-    kept, own = network.solve(batch["kspace"], batch["mask"], batch["calibration"])
+    """Each example's logarithms of squared errors, and its `(slice, 1, row, column)` image.
+
+    Along trajectories, a batch also has the `gridded` k-space that the network is given, and `kernels`.
+    """
+    given = batch.get("gridded", batch["kspace"])
+    kept, own = network.solve(given, batch["mask"], batch["calibration"], kernels=batch.get("kernels"))
     if network.real:
         return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}, kept.real
     wanted, image = ifft2c(Complex.from_pairs(batch["kspace"])), rss(kept)
