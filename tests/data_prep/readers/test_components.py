@@ -15,7 +15,9 @@ from tests.data_prep.readers import samples
 
 
 def used(folder):
-    return {entry.name for entry in open_dataset(folder, ("test",), {"size": 32}).splits["test"].entries}
+    """Each scan's file, and its label in that file."""
+    entries = open_dataset(folder, ("test",), {"size": 32}).splits["test"].entries
+    return {"/".join([Path(entry.origin).name.split(".")[0], *entry.name.split("/")[2:]]) for entry in entries}
 
 
 @pytest.mark.parametrize(
