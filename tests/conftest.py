@@ -47,7 +47,9 @@ def fit(people, dataset):
     from recon_tf.training import job
 
     def fit(model, folder, masks=helpers.MASK, **flags):
-        return job.fit(helpers.TINY | {"model": model, "data_dir": people, "run_dir": folder} | flags, masks, dataset)
+        flags = helpers.TINY | {"model": model, "data_dir": people, "run_dir": folder} | flags
+        with helpers.graphs_as_traced():
+            return job.fit(flags, masks, dataset)
 
     return fit
 

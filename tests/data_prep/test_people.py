@@ -90,7 +90,7 @@ def test_reconstruct_does_not_score_a_person_whom_the_model_knows(sara_run, data
     flags = ["recon_tf.reconstruct", "--model", sara_run, "--mask=gauss1d", "--rate=30", "--output", tmp_path]
     for split in ("val", "test"):
         log = helpers.call(*flags, "--input", dataset.splits[split].entries[0].origin)
-        assert ("PSNR" in log, "Not scored" in log) == (split == "test", split == "val")
+        assert ("SSIM" in log, "Not scored" in log) == (split == "test", split == "val")
 
 
 def test_names_are_only_in_the_key(tmp_path):

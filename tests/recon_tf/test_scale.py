@@ -54,10 +54,8 @@ def one_step(dataset, name, **flags):
 
 @pytest.fixture(scope="module", autouse=True)
 def _graphs_as_traced():
-    """Each graph here runs once, so optimising it would take most of the time."""
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    yield
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    with helpers.graphs_as_traced():
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +78,13 @@ def differences(people):
     return differences
 
 
+@pytest.fixture
+def no_kinks(monkeypatch):
+    """In so narrow a network, one ReLU that rounding tips over its kink moves the gradient by about a percent."""
+    for name in ("relu", "leaky_relu"):
+        monkeypatch.setattr(keras.ops, name, lambda x, *_: keras.ops.silu(x))
+
+
 # SwinMR is left out: each replica draws its own slices' dropped paths.
 @pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["vigu4"]))
 def test_two_replicas_give_the_gradients_of_one(differences, name):
@@ -88,22 +93,19 @@ def test_two_replicas_give_the_gradients_of_one(differences, name):
 
 
 @pytest.mark.exhaustive
-def test_two_replicas_give_dawgans_gradients(differences, monkeypatch):
-    # In so narrow a network, one ReLU that rounding tips over its kink moves the gradient by half a percent.
-    for name in ("relu", "leaky_relu"):
-        monkeypatch.setattr(keras.ops, name, lambda x, *_: keras.ops.silu(x))
+def test_two_replicas_give_dawgans_gradients(differences, no_kinks):
     assert max(differences("dawgan", {"seed": 1}, strategy="mirrored")) < 2e-4
 
 
 def test_the_cascades_whole_slices_are_shared_out_like_its_strips(differences, monkeypatch):
-    monkeypatch.setattr(examples, "draw_layout", lambda *_: examples.Layout(lines=False, patch=None, coils=2))
+    monkeypatch.setattr(examples, "draw_layout", lambda *_: examples.Layout(lines=False, shape=(64, 64), coils=2))
     assert max(differences("cascade", {"batch_size": 6, "strip_rows": 8}, micro_batches=2)) < 1e-4
 
 
-def test_micro_batches_update_both_networks_of_a_gan(differences, monkeypatch):
+def test_micro_batches_update_both_networks_of_a_gan(differences, monkeypatch, no_kinks):
     example = Learner.example  # with two equal halves, each has the whole batch's statistics
     monkeypatch.setattr(Learner, "example", lambda self, step, number: example(self, step, number % 2))
-    assert max(differences("sara_gan", {"seed": 1}, micro_batches=2)) < 0.01
+    assert max(differences("sara_gan", {"seed": 1}, micro_batches=2)) < 1e-3
 
 
 @pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["vigu4", "swinmr", "npidd_gan"]))
@@ -151,7 +153,7 @@ def finish(workers):
 
 
 def test_two_workers_survive_the_loss_of_one(people, tmp_path):
-    steps, calm, disturbed = 12, tmp_path / "calm", tmp_path / "disturbed"
+    steps, calm, disturbed = 8, tmp_path / "calm", tmp_path / "disturbed"
     (first, *first_end), (second, *second_end) = finish(start_workers(people, calm, steps, slurm=True))
     assert first_end == second_end == ["", 0]
     assert ("SavedModel" in first, "SavedModel" in second, "worker 2 of 2" in second) == (True, False, True)

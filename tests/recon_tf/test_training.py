@@ -195,7 +195,7 @@ def test_a_bad_rate_mask_or_vgg_gives_one_line(people, tmp_path):
     [
         ("run.json", b"{", "damaged"),
         ("run.json", {"format_version": 3}, "newer release"),
-        ("run.json", {"model": "os.system"}, "unknown model"),
+        ("run.json", {"model": "os.system"}, "only with the --plugin that registers it"),
         ("run.json", {"network": {"width": 2, "blocks": 1}}, "different network"),
         ("best.safetensors", b"\x80\x04pickle", "not a safetensors file"),
     ],

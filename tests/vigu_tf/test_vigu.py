@@ -84,12 +84,12 @@ def test_graphs_of_a_gan_whose_discriminator_learns_every_fifth_step(fit, people
         assert [state.get_tensor(f"{name}_optimizer/0") for name in ("generator", "discriminator")] == [6, 2]
     flags = ["vigu_tf.graphs", "--input", people / "person0.nii.gz", "--output", tmp_path / "graphs.png"]
     for bad, cause in (
-        (["--node=99,0"], "0 to 31"),
-        (["--slice=9"], "4 non-empty"),
-        (["--model", sara_run], "no graphs"),
+        ([run, "--node=99,0"], "0 to 31"),
+        ([run, "--slice=9"], "4 non-empty"),
+        ([sara_run], "no graphs"),
     ):
         with pytest.raises(InputError, match=cause):
-            helpers.call(*flags, "--model", run, *bad)
+            helpers.call(*flags, "--model", *bad)
     helpers.call(*flags, "--model", run, "--stage=2", "--node=10,20")
     red, green, _ = np.int32(Image.open(tmp_path / "graphs.png").convert("RGB")).transpose(2, 0, 1)
     assert min((red - green > 100).sum(), (green - red > 100).sum()) > 100
