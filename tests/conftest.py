@@ -13,6 +13,8 @@ from data_prep.dataset import open_dataset
 pytest.register_assert_rewrite("tests.helpers")
 from tests import helpers  # noqa: E402
 
+# Compiled steps run once here, so optimising their machine code would take most of the time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true")
 # A second logical CPU stands in for a second GPU.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2

@@ -17,6 +17,15 @@ from sara_gan_tf.baselines.dagan import DaganLearner
 CRITIC_STEPS, CLIP, PENALTY_WEIGHT = 5, 0.01, 10.0
 
 
+@tf.RegisterGradient("XlaDynamicUpdateSlice")
+def _update_slice_gradient(op: tf.Operation, upstream: Tensor) -> list[Tensor]:
+    """Under XLA this operation is a slice's gradient. The penalty differentiates it again, and TensorFlow cannot."""
+    _, update, start = op.inputs
+    inside = tf.slice(upstream, start, tf.shape(update))
+    margins = tf.stack([start, tf.shape(upstream) - start - tf.shape(update)], axis=1)
+    return [upstream - tf.pad(inside, margins), inside, None]
+
+
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
     """mean((||gradient|| - 1)^2) at `mix`tures of images in [0, 1], with the gradient taken on the [-1, 1] scale."""
     between = generated + mix * (real - generated)

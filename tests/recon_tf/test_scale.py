@@ -113,7 +113,7 @@ def test_recomputation_changes_no_gradient(differences, name):
     assert max(differences(name, recompute=True)) < 1e-4
 
 
-@pytest.mark.parametrize("name", helpers.models("swinmr", "cascade"))
+@pytest.mark.parametrize("name", helpers.models("swinmr", others=["sara_gan", "vigu4_gan", "cascade"]))
 def test_mixed_precision_and_xla_are_close_to_float32(differences, name):
     assert 0 < differences(name, precision="bfloat16")[0] < 0.05
     assert differences(name, xla=True)[0] < 0.01
