@@ -80,7 +80,7 @@ class Cascade(Network):
                 image = image.plus(change.scaled(step(noise_share)[0]))
         return image
 
-    def _scan_image(self, problem: Problem, refit: bool) -> tuple[Problem, Complex]:
+    def _scan_image(self, problem: Problem) -> tuple[Problem, Complex]:
         """The problem with its last maps, and the last stage's `(slice, 2, row, column)` image."""
         assert self.control is not None and problem.encoding.maps is not None
         image, power = problem.start, _mean_power(problem.start)
@@ -92,8 +92,6 @@ class Cascade(Network):
         change = stride = image.apply(ops.zeros_like)
         carried: list[Tensor] = []
         for number, (stage, step) in enumerate(zip(self.stages, (*self.steps, None), strict=True)):
-            if refit and number == len(self.stages) // 2:
-                problem = problem.refitted(image)
             if reach := dict(self.rephase).get(number):  # type: ignore[arg-type,call-overload]
                 problem, phase = problem.rephased(image, reach)
                 image, change, stride = (part.times_conj(phase) for part in (image, change, stride))
@@ -136,7 +134,7 @@ class Cascade(Network):
             kept, own = Complex.from_real(problem.encoding.complete(image, problem.coils).real), image
         else:
             problem = scan_problem(kspace, mask, calibration, maps, kernels)
-            problem, image = self._scan_image(problem, refit=maps is None)
+            problem, image = self._scan_image(problem)
             encoding = problem.encoding
             kept = encoding.complete(image.plus(encoding.correction(image, problem.start)), problem.coils)
             outside = kept.minus(encoding.expand(encoding.combine(kept)))

@@ -52,30 +52,17 @@ class Problem(NamedTuple):
     emptiness: Tensor = None
     distance: Tensor = None
 
-    def _with_maps(self, maps: Complex) -> "Problem":
-        encoding = self.encoding._replace(maps=maps.apply(ops.stop_gradient))
-        return self._replace(encoding=encoding, start=encoding.combine(self.coils))
-
     def aligned(self, smooth_coils: Complex) -> tuple["Problem", Complex]:
         """With maps that carry the phase of `smooth_coils`, so that its images are real; and that phase."""
         assert self.encoding.maps is not None
         phase = coil_maps.phase_of(self.encoding.combine(smooth_coils)).apply(ops.stop_gradient)
-        return self._with_maps(self.encoding.maps.times(phase.apply(lambda part: part[:, :, None]))), phase
+        maps = self.encoding.maps.times(phase.apply(lambda part: part[:, :, None]))
+        encoding = self.encoding._replace(maps=maps.apply(ops.stop_gradient))
+        return self._replace(encoding=encoding, start=encoding.combine(self.coils)), phase
 
     def rephased(self, image: Complex, reach: float) -> tuple["Problem", Complex]:
         """`aligned` to `image`, out to `reach` cycles per pixel: a phase that is faster than the ACS can show."""
         return self.aligned(filtered(self.encoding.expand(image.apply(ops.stop_gradient)), hann(self.distance, reach)))
-
-    def refitted(self, image: Complex) -> "Problem":
-        """With maps corrected by a sharp `image`."""
-        maps, image = self.encoding.maps, image.apply(ops.stop_gradient)
-        assert maps is not None
-
-        def refit() -> Complex:
-            residual = self.coils.minus(self.encoding.sampled(self.encoding.expand(image)))
-            return coil_maps.refitted_maps(maps, image, residual)
-
-        return self._with_maps(if_several(self.coils.real, refit, maps))
 
     def hastened(self, change: Complex) -> Complex:
         """For a trajectory: (1 + m) (A* A + m)^-1 `change`, roughly, with a damping m that rises with the noise.
@@ -126,10 +113,9 @@ def scan_problem(
     measured, scale = _scaled(kspace, mask if kernel is None else ops.ones_like(mask))
     level, like = coil_maps.outer_level(measured, mask), measured.real
     acs = measured if calibration is None else _scaled(calibration, ops.ones_like(calibration[:, :1, ..., 0]))[0]
-    if maps is None:
-        found = if_several(like, lambda: eigenmaps(acs, like), coil_maps.uniform_maps(like, level))
-    else:
-        found = coil_maps.given_maps(Complex.from_pairs(maps), level)
+    found = if_several(like, lambda: eigenmaps(acs, like), coil_maps.uniform_maps(like, level))
+    if maps is not None:
+        found = coil_maps.with_given_maps(found, Complex.from_pairs(maps))
     encoding = Encoding(mask, coil_maps.as_sets(found.first, found.second), kernel)
     distance = coil_maps.echo_distance(measured)
     coils, noise = ifft2c(measured), ops.minimum(found.noise, level)

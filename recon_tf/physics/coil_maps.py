@@ -7,11 +7,11 @@ from keras import ops
 
 from recon_tf.physics.autocalibration import Eigenmaps
 from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum, rejected, root, unit
-from recon_tf.physics.fft import filtered, frequencies, hann, radius
+from recon_tf.physics.fft import frequencies, hann
 
 _LEAST_SAMPLES, _MOST_SAMPLES, _MOST_SHARE = 3.0, 10.0, 0.07  # limits of the calibration window's radius
+_UNKNOWN = 100.0  # a noise above this says that there were no calibration data
 _CENTRED = 2.0  # an echo within this many samples of the centre counts as centred
-_REFIT_REACH, _REFIT_GAIN = 0.05, 1.5  # above 1, since the residual holds only the sampled part of the error
 
 
 def as_sets(first: Complex, second: Complex) -> Complex:
@@ -29,13 +29,14 @@ def uniform_maps(like: Tensor, noise: Tensor) -> Eigenmaps:
     return Eigenmaps(Complex(zero + 1, zero), Complex(zero, zero), coil_sum(zero), noise)
 
 
-def given_maps(maps: Complex, noise: Tensor) -> Eigenmaps:
-    """From a user's one or more sets, at any scale."""
+def with_given_maps(found: Eigenmaps, maps: Complex) -> Eigenmaps:
+    """With a user's one or more sets, at any scale. Calibration data, if any, still show the noise and the object."""
     maps = maps.scaled(1 / (ops.max(maps.magnitude(), axis=(1, 2, 3, 4), keepdims=True)))
     first = unit(_set(maps, 0))
     second = rejected(_set(maps, -1), first).scaled(1 / (root(coil_sum(_set(maps, 0).power())) + 1e-3))
     second = second.scaled(1 / ops.maximum(root(coil_sum(second.power())), 1.0))
-    return Eigenmaps(first, second, ops.relu(1 - 0.8 * coil_sum(first.power())), noise)
+    emptiness = ops.where(found.noise < _UNKNOWN, found.emptiness, ops.relu(1 - 0.8 * coil_sum(first.power())))
+    return Eigenmaps(first, second, emptiness, found.noise)
 
 
 def echo_distance(kspace: Complex) -> Tensor:
@@ -62,17 +63,6 @@ def phase_of(image: Complex) -> Complex:
     """Unit numbers with the phase of an image of about unit size."""
     offset = Complex(image.real + 1e-5, image.imag)  # where there is no signal, rounding would set the phase
     return offset.scaled(1 / offset.magnitude())
-
-
-def refitted_maps(maps: Complex, image: Complex, residual: Complex) -> Complex:
-    """The first set corrected by a local least-squares fit of its image to the `residual` coil images."""
-    image = image.apply(lambda part: part[:, :1])
-    window, power = hann(radius(image.real), _REFIT_REACH), image.power()
-    weight = ops.abs(filtered(Complex.from_real(power), window).real) + 0.05 * ops.mean(power, PLANE, keepdims=True)
-    first = unit(
-        _set(maps, 0).plus(filtered(residual.times_conj(image), window).scaled(_REFIT_GAIN / (weight + 1e-12)))
-    )
-    return as_sets(first, rejected(_set(maps, 1), first))
 
 
 def outer_level(kspace: Complex, mask: Tensor) -> Tensor:

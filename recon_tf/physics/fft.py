@@ -90,11 +90,6 @@ def frequencies(like: Tensor) -> tuple[Tensor, Tensor]:
     return row[:, None], column[None, :]
 
 
-def radius(like: Tensor) -> Tensor:
-    """Each sample's distance from the zero frequency, in cycles per pixel."""
-    return ops.sqrt(Complex(*frequencies(like)).power())
-
-
 def hann(distance: Tensor, reach: Tensor) -> Tensor:
     """A window that falls to zero at a `distance` of `reach`."""
     return ops.square(ops.cos(math.pi / 2 * ops.minimum(distance / reach, 1.0)))
