@@ -13,12 +13,12 @@ SIEMENS, ONNX, OPENVINO = (
 
 setup(
     name="sara-vigu",
-    version="0.1.0",
+    version="0.2.0",
     description="Reconstruction of undersampled MRI in TensorFlow: SARA-GAN, ViGU and a pretrained cascade",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.14",
     packages=[*find_packages(include=["data_prep*", "recon_tf*", "sara_gan_tf*", "vigu_tf*"]), "checkpoints"],
     package_data={
         "checkpoints": ["pretrained/*/*"],

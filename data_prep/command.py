@@ -10,7 +10,7 @@ import time
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags
 from tqdm import tqdm
@@ -19,7 +19,6 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from data_prep import flagfiles
 from data_prep.errors import InputError
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 _PACKAGES = ("__main__", "data_prep", "recon_tf", "sara_gan_tf", "vigu_tf")
 _LOG_EVERY_SECONDS = 30
@@ -212,7 +211,7 @@ class Progress:
         self._bar.close()
 
 
-def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Yields `items` while showing progress; `total` is needed when they have no length."""
     progress = Progress(label, len(typing.cast(Sequence, items)) if total is None else total)
     try:

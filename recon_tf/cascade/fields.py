@@ -1,17 +1,13 @@
 """Random numbers and random `(row, column)` fields for the simulator, in single precision."""
 
-from typing import TypeVar
-
 import numpy as np
 import scipy.fft
 from numpy.random import Generator
 
 from data_prep.masks import Shape
 
-Option = TypeVar("Option")
 
-
-def choose(chances: dict[Option, float], rng: Generator) -> Option:
+def choose[Option](chances: dict[Option, float], rng: Generator) -> Option:
     """One key, with its value as its chance."""
     return list(chances)[rng.choice(len(chances), p=list(chances.values()))]
 

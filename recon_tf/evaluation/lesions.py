@@ -26,7 +26,7 @@ def place_lesions(reference: np.ndarray, rng: np.random.Generator) -> dict[tuple
     discs = {}
     for number in rng.permutation(len(KINDS)):
         if free.any():
-            row, column = rng.choice(np.argwhere(free))
+            row, column = np.argwhere(free)[rng.choice(np.count_nonzero(free))]
             distance = np.hypot(rows - row, columns - column)
             discs[KINDS[number]] = distance <= KINDS[number][0] / 2
             free &= distance > 2 * _CLEARANCE
