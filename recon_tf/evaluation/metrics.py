@@ -28,7 +28,8 @@ def psnr(reference: np.ndarray, result: np.ndarray) -> float:
 
 def ssim(reference: np.ndarray, result: np.ndarray, data_range: float, inside: np.ndarray | None = None) -> float:
     """Structural similarity of two `(row, column)` images; with `inside`, the mean of its map over those pixels."""
-    mean, each = structural_similarity(reference.astype(float), result.astype(float), data_range=data_range, full=True)
+    images = reference.astype(float), result.astype(float)
+    mean, each = structural_similarity(*images, data_range=float(data_range), full=True)
     return float(mean if inside is None else each[inside].mean())
 
 

@@ -132,6 +132,14 @@ def test_not_behind_grappa_with_wrapped_phase_and_fold_over(shipped, brain, gap)
     assert gain(shipped("cascade"), kspace, mask) > gain(shipped("grappa"), kspace, mask) > 0
 
 
+def test_given_maps_do_as_well_as_its_own(shipped, brain):
+    kspace, columns = folded_scan(brain, 8)[0], np.arange(80)
+    mask = np.broadcast_to((columns % 3 == 0) | (np.abs(columns - 39.5) < 10), (160, 80))
+    maps = next(shipped("sense").solve([measure(kspace, mask)])).maps
+    own, given = (next(shipped("cascade").solve([measure(kspace, mask, maps=one)])).magnitude for one in (None, maps))
+    assert psnr(rss(ifftc(kspace)), given) > psnr(rss(ifftc(kspace)), own) - 0.5
+
+
 @pytest.mark.parametrize("coils", [1, 4])
 def test_every_measured_sample_is_kept_unless_denoising(shipped, brain, coils):
     clean, mask = scanned(brain[64:192], coils), make_mask("gauss1d", 40, (128, 256))

@@ -164,3 +164,11 @@ def test_the_command_passes_on_inside_and_denoise(people, shipped, tmp_path, mon
         assert (summary["inside"], summary["denoise"]) == (flag == "--inside", flag == "--denoise")
         scores.add(summary["models"]["cascade_magnitude"]["psnr"])
     assert len(scores) == 3
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_ssim_is_the_same_at_any_scale_of_float32(brain, scale):
+    def ssim(image):
+        return metrics.ssim(image, np.roll(image, 1, 0), image.max())
+
+    assert ssim(np.float32(brain * scale)) == pytest.approx(ssim(brain), abs=1e-5)
