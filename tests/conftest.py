@@ -13,7 +13,8 @@ from data_prep.dataset import open_dataset
 pytest.register_assert_rewrite("tests.helpers")
 from tests import helpers  # noqa: E402
 
-# Compiled steps run once here, so optimising their machine code would take most of the time.
+# Graphs run only a few times here, so optimising them would take most of the time. Commands in processes still do.
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true")
 # A second logical CPU stands in for a second GPU.
 tf.config.set_logical_device_configuration(
@@ -49,9 +50,7 @@ def fit(people, dataset):
     from recon_tf.training import job
 
     def fit(model, folder, masks=helpers.MASK, **flags):
-        flags = helpers.TINY | {"model": model, "data_dir": people, "run_dir": folder} | flags
-        with helpers.graphs_as_traced():
-            return job.fit(flags, masks, dataset)
+        return job.fit(helpers.TINY | {"model": model, "data_dir": people, "run_dir": folder} | flags, masks, dataset)
 
     return fit
 

@@ -32,19 +32,6 @@ def models(*quick, others=registry.MODELS):
     return [*quick, *(pytest.param(name, marks=pytest.mark.exhaustive) for name in others if name not in quick)]
 
 
-@contextlib.contextmanager
-def graphs_as_traced():
-    """For graphs that run only a few times, whose optimisation would take most of a test's time."""
-    from tensorflow import config
-
-    before = config.optimizer.get_experimental_options()["disable_meta_optimizer"]
-    config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    try:
-        yield
-    finally:
-        config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
-
-
 def learner_of(name, dataset, masks=MASK, **flags):
     """The untrained learner of a model: a tiny one, unless the flags say otherwise."""
     from recon_tf.training import cluster, stepper

@@ -8,7 +8,7 @@ from keras import ops
 
 from recon_tf.physics import coil_maps
 from recon_tf.physics.autocalibration import eigenmaps
-from recon_tf.physics.complex import PLANE, Complex, Tensor
+from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum
 from recon_tf.physics.fft import PORTABLE, filtered, hann, ifft2c, mirrored, pixel_count, rolled
 from recon_tf.physics.operators import Encoding
 
@@ -99,7 +99,8 @@ def _scaled(kspace: Tensor, mask: Tensor) -> tuple[Complex, Tensor]:
 def real_problem(kspace: Tensor, mask: Tensor) -> Problem:
     """For a real-valued image, each of whose samples also gives its mirror image."""
     (measured, scale), twins = _scaled(kspace, mask), mirrored(mask)
-    image = Complex.from_real(ifft2c(measured.scaled(2 / (1 + twins))).real)
+    plane = coil_sum(ifft2c(measured.scaled(2 / (1 + twins))).real)  # of one coil, which a graph now knows
+    image = Complex.from_real(plane)
     return Problem(Encoding(ops.maximum(mask, twins)), image, image, scale, coil_maps.outer_level(measured, mask))
 
 

@@ -51,9 +51,10 @@ def test_a_cascades_saved_model_ties_with_it_on_padded_kspace_from_many_coils(tm
     assert np.abs(ours.magnitude - plain.magnitude).max() > 1e-2 * ours.magnitude.max()
 
 
-def test_the_cascades_graph_compiles_nothing_as_it_runs():
+@pytest.mark.parametrize("name", ["cascade", "cascade_magnitude"])
+def test_the_cascades_graph_compiles_nothing_as_it_runs(name):
     """Keras hands a convolution to XLA if it cannot see how many channels come in."""
-    graph = formats._signature(untrained("cascade"), "image").get_concrete_function().graph
+    graph = formats._signature(untrained(name), "image").get_concrete_function().graph
     assert not [op.name for op in graph.get_operations() if "PartitionedCall" in op.type]
 
 

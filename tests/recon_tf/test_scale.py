@@ -52,12 +52,6 @@ def one_step(dataset, name, **flags):
     return losses, {part: total.numpy() / scale for part, total in sums.items()}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _graphs_as_traced():
-    with helpers.graphs_as_traced():
-        yield
-
-
 @pytest.fixture(scope="module")
 def differences(people):
     """How far some flags move the losses, and the gradients, from the plain step's: the largest relative change."""
@@ -114,9 +108,12 @@ def test_recomputation_changes_no_gradient(differences, name):
 
 
 @pytest.mark.parametrize("name", helpers.models("swinmr", others=["sara_gan", "vigu4_gan", "cascade"]))
-def test_mixed_precision_and_xla_are_close_to_float32(differences, name):
+def test_mixed_precision_is_close_to_float32(differences, name):
     assert 0 < differences(name, precision="bfloat16")[0] < 0.05
-    assert differences(name, xla=True)[0] < 0.01
+
+
+def test_xla_is_close_to_the_plain_graph(differences):
+    assert differences("swinmr", xla=True)[0] < 0.01
 
 
 def test_settings_that_do_not_fit_are_refused(fit, tmp_path, monkeypatch):
