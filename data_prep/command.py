@@ -6,6 +6,7 @@ import logging
 import math
 import signal
 import sys
+import threading
 import time
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -165,6 +166,7 @@ def run(summary: str, main: Callable[..., Any], *groups: type, unlisted: Sequenc
     """
     global running
     running = True
+    tqdm.set_lock(threading.RLock())  # its own lock starts a second process, which outlives a killed command
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # so that scratch folders are removed
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))

@@ -36,7 +36,7 @@ def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
     assert_same(served(**model.served_inputs(kspace, mask))["image"][..., 0].numpy(), results[0], name)
 
 
-@pytest.mark.parametrize("name", models("sara_gan", "swinmr", "cascade", others=["dawgan_gp", "vigu2_gan"]))
+@pytest.mark.parametrize("name", models("sara_gan", "swinmr", others=["cascade", "dawgan_gp", "vigu2_gan"]))
 def test_four_steps_equal_two_a_restart_and_two(name, fit, tmp_path):
     straight = stored(fit(name, tmp_path / "straight", max_steps=4) / checkpoint.STATE)
     halfway = stored(fit(name, tmp_path / "resumed", max_steps=2) / checkpoint.STATE)

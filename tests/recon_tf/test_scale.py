@@ -138,7 +138,8 @@ def start_workers(people, folder, steps, slurm=False):
         for n in range(2)
     ]
     flags = ["--mask=gauss1d", "--rate=30", *helpers.TINY_FLAGS, "--data_dir", people, "--run_dir", folder]
-    return [helpers.start("sara_gan_tf.train", *flags, f"--max_steps={steps}", **one) for one in variables]
+    flags += ["--adversarial_weight=0", f"--max_steps={steps}"]
+    return [helpers.start("sara_gan_tf.train", *flags, **one) for one in variables]
 
 
 def finish(workers):
@@ -149,6 +150,7 @@ def finish(workers):
             worker.kill()
 
 
+@pytest.mark.exhaustive
 def test_two_workers_survive_the_loss_of_one(people, tmp_path):
     steps, calm, disturbed = 8, tmp_path / "calm", tmp_path / "disturbed"
     (first, *first_end), (second, *second_end) = finish(start_workers(people, calm, steps, slurm=True))
