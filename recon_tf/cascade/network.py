@@ -126,6 +126,7 @@ class Cascade(Network):
         calibration: Tensor | None = None,
         maps: Tensor | None = None,
         kernels: Tensor | None = None,
+        lines: bool = False,
     ) -> tuple[Complex, Complex]:
         """Coil images that keep every sample, and the network's own, for inputs whose skipped lines are columns."""
         if self.real:
@@ -133,7 +134,7 @@ class Cascade(Network):
             image = self._real_image(problem)
             kept, own = Complex.from_real(problem.encoding.complete(image, problem.coils).real), image
         else:
-            problem = scan_problem(kspace, mask, calibration, maps, kernels)
+            problem = scan_problem(kspace, mask, calibration, maps, kernels, lines)
             problem, image = self._scan_image(problem)
             encoding = problem.encoding
             kept = encoding.complete(image.plus(encoding.correction(image, problem.start)), problem.coils)
@@ -150,15 +151,17 @@ class Cascade(Network):
         maps: Tensor | None = None,
         denoise: bool = False,
         kernels: Tensor | None = None,
+        lines: bool = False,
     ) -> Complex:
         """`(slice, coil, row, column)` images that keep every measured sample, or with `denoise` the network's own.
 
         `kspace` and `calibration` are `(slice, coil, row, column, 2)`, `mask` is `(slice, 1, row, column)`, and `maps`
         are `(slice, set, coil, row, column, 2)`. Along trajectories, `kernels` are those of the `Encoding`.
+        `lines` saves time, and promises that all masks are of whole columns, or all of whole rows.
         """
         turn = _upright(mask)
         inputs = ((kspace, 2), (mask, 2), (calibration, 2), (maps, 3), (kernels, 2))
-        result = self.solve(*(None if x is None else turn(x, rows) for x, rows in inputs))[denoise]
+        result = self.solve(*(None if x is None else turn(x, rows) for x, rows in inputs), lines=lines)[denoise]
         return (result.apply(ops.relu) if self.real else result).apply(lambda part: turn(part, 2))
 
     def call(self, kspace: Tensor, mask: Tensor, training: bool = False) -> Tensor:

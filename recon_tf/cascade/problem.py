@@ -105,11 +105,12 @@ def real_problem(kspace: Tensor, mask: Tensor) -> Problem:
 
 
 def scan_problem(
-    kspace: Tensor, mask: Tensor, calibration: Tensor | None, maps: Tensor | None, kernel: Tensor | None = None
+    kspace: Tensor, mask: Tensor, calibration: Tensor | None, maps: Tensor | None, kernel: Tensor | None, lines: bool
 ) -> Problem:
     """For scanner data. The maps are the user's, or come from `calibration`, or from the centre of `kspace`.
 
-    With a trajectory's `kernel`, k-space is that of gridded images, and none of it is dropped.
+    With a trajectory's `kernel`, k-space is that of gridded images, and none of it is dropped. `lines` promises
+    a mask of whole columns.
     """
     measured, scale = _scaled(kspace, mask if kernel is None else ops.ones_like(mask))
     level, like = coil_maps.outer_level(measured, mask), measured.real
@@ -117,7 +118,9 @@ def scan_problem(
     found = if_several(like, lambda: eigenmaps(acs, like), coil_maps.uniform_maps(like, level))
     if maps is not None:
         found = coil_maps.with_given_maps(found, Complex.from_pairs(maps))
-    encoding = Encoding(mask, coil_maps.as_sets(found.first, found.second), kernel)
+    encoding = Encoding(
+        ops.max(mask, 2, keepdims=True) if lines else mask, coil_maps.as_sets(found.first, found.second), kernel
+    )
     distance = coil_maps.echo_distance(measured)
     coils, noise = ifft2c(measured), ops.minimum(found.noise, level)
     problem = Problem(encoding, coils, coils, scale, level, noise, found.emptiness, distance)

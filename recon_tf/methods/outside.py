@@ -48,7 +48,7 @@ class Exported(Trained):
     def expect(self, slices: float) -> None:
         """An export is a graph already."""
 
-    def _call(self, inputs: Mapping[str, np.ndarray], denoise: bool = False) -> np.ndarray:
+    def _call(self, inputs: Mapping[str, np.ndarray], denoise: bool = False, **hints: bool) -> np.ndarray:
         import tensorflow as tf
 
         if denoise or set(inputs) != set(self._signature.structured_input_signature[1]):

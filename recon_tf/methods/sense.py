@@ -4,6 +4,7 @@ import abc
 
 import numpy as np
 
+from data_prep.masks import keeps_columns
 from data_prep.measurement import Measurement
 from recon_tf.methods.base import Classical, Solution
 from recon_tf.physics.coils import noise_power
@@ -37,7 +38,8 @@ class MapMethod(Classical):
         if measurement.samples:  # scaled so that the operator's norm is at most 1
             trajectory = measurement.samples.trajectory
             kspace, kernel = kspace / trajectory.norm, trajectory.kernel / trajectory.norm
-        encoding = Encoding(measurement.mask.astype(np.float32), Complex.from_array(_contracting(maps)[None]), kernel)
+        mask = measurement.mask[:1] if keeps_columns(measurement.mask) else measurement.mask
+        encoding = Encoding(mask.astype(np.float32), Complex.from_array(_contracting(maps)[None]), kernel)
         adjoint = encoding.adjoint(Complex.from_array(kspace[None])).to_array()
         images = self._images(measurement, lambda x: encoding.normal(Complex.from_array(x)).to_array(), adjoint)
         return Solution(measurement, encoding.expand(Complex.from_array(images)).to_array()[0], maps)

@@ -178,8 +178,8 @@ class KspaceModel(Trained):
         inputs["masks"] = np.stack([one.mask for one in batch])[:, None].astype(np.float32)
         if kernels := [one.samples.trajectory.kernel for one in batch if one.samples]:
             inputs["kernels"] = np.stack(kernels)[:, None]
-        solutions = []
-        for one, basis, pairs in zip(batch, bases, self.server(inputs, denoise=denoise), strict=True):
+        solutions, lines = [], not kernels and any(not np.diff(inputs["masks"], axis=axis).any() for axis in (2, 3))
+        for one, basis, pairs in zip(batch, bases, self.server(inputs, denoise=denoise, lines=lines), strict=True):
             coil_images = mix_coils(None if basis is None else basis.conj().T, pairs.view(np.complex64)[..., 0])
             if basis is not None or one.samples or not one.region.all():
                 conform(coil_images, one, denoise)

@@ -55,6 +55,10 @@ def _fft(x: Complex) -> Complex:
     return Complex(*ops.fft2(tuple(x)))
 
 
+def _fft_of_rows(x: Complex) -> Complex:
+    return Complex(*ops.fft(tuple(x)))
+
+
 def _swapped(x: Complex) -> Complex:
     """Swapping the parts before and after a forward transform gives the inverse one."""
     return Complex(x.imag, x.real)
@@ -73,8 +77,9 @@ def ifft2c(kspace: Complex) -> Complex:
 
 def filtered(image: Complex, weight: Tensor) -> Complex:
     """`ifft2c(weight * fft2c(image))`. A circular convolution commutes with shifts, so only the weight is shifted."""
-    weighted = _fft(image).scaled(_shift(weight, -1) / pixel_count(weight))
-    return _swapped(_fft(_swapped(weighted)))
+    transform = _fft_of_rows if weight.shape[-2] == 1 else _fft
+    weighted = transform(image).scaled(_shift(weight, -1) / pixel_count(weight))
+    return _swapped(transform(_swapped(weighted)))
 
 
 def mirrored(mask: Tensor) -> Tensor:

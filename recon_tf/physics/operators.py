@@ -1,10 +1,11 @@
 """The encoding operator in `keras.ops`."""
 
+import functools
 from typing import NamedTuple
 
 from keras import ops
 
-from recon_tf.physics.complex import Complex, Tensor
+from recon_tf.physics.complex import Complex, Tensor, coil_sum
 from recon_tf.physics.fft import fft2c, filtered, ifft2c
 
 
@@ -12,6 +13,7 @@ class Encoding(NamedTuple):
     """The operator A = mask x FFT x sensitivity maps, from `(slice, set, row, column)` images to k-space.
 
     `maps` are `(slice, set, coil, row, column)`. Without them there is one set, and one uniform coil.
+    A `mask` of one row holds for every row, and then only the columns are transformed.
     Along a trajectory, `kernel` is its `Trajectory.kernel`, and k-space is the transform of gridded images. Then
     `forward` gives A x after gridding, `adjoint` takes it so, and `mask` only shows where the samples lie.
     """
@@ -20,18 +22,25 @@ class Encoding(NamedTuple):
     maps: Complex | None = None
     kernel: Tensor | None = None
 
+    def _sets(self) -> list[Complex]:
+        """Products with one set at a time take half as long as one that broadcasts over the sets."""
+        assert self.maps is not None
+        return list(map(Complex, *(ops.unstack(part, axis=1) for part in self.maps)))
+
     def expand(self, image: Complex) -> Complex:
         """An image to coil images."""
         if self.maps is None:
             return image
-        return image.apply(lambda part: ops.expand_dims(part, 2)).times(self.maps).apply(lambda part: ops.sum(part, 1))
+        sets = self._sets()
+        images = map(Complex, *(ops.split(part, len(sets), axis=1) for part in image))
+        return functools.reduce(Complex.plus, map(Complex.times, images, sets))
 
     def combine(self, coil_images: Complex) -> Complex:
         """The adjoint of `expand`."""
         if self.maps is None:
             return coil_images
-        by_set = coil_images.apply(lambda part: ops.expand_dims(part, 1)).times_conj(self.maps)
-        return by_set.apply(lambda part: ops.sum(part, 2))
+        images = (coil_images.times_conj(maps).apply(coil_sum) for maps in self._sets())
+        return Complex(*(ops.concatenate(parts, 1) for parts in zip(*images, strict=True)))
 
     def sampled(self, coil_images: Complex) -> Complex:
         """The zero-filled or gridded images of these images' samples."""

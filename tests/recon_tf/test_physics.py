@@ -96,3 +96,10 @@ def test_gradients_are_finite_at_zero():
 def test_compression_keeps_what_few_coils_can_hold():
     kspace = np.einsum("cv,vxy->cxy", random_complex((9, 3)), random_complex((3, 6, 5), 1))
     close(fourier.rss(mix_coils(principal_coils(kspace, 3), kspace)), np.linalg.norm(kspace, axis=0))
+
+
+@pytest.mark.parametrize("shape", [(6, 9), (7, 8)])
+def test_a_mask_of_one_row_filters_as_the_whole_mask_does(shape):
+    images, row = random_complex((2, 3, *shape)), np.float32(np.arange(shape[1]) % 3 == 1)[None]
+    found = Encoding(row).sampled(Complex.from_array(images)).to_array()
+    np.testing.assert_allclose(numpy_fft(found), numpy_fft(images) * row, atol=1e-5)
