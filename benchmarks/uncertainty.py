@@ -43,7 +43,7 @@ class Solved:
     estimate: np.ndarray
 
     @classmethod
-    def of(cls, model: recon_tf.Reconstructor, case: RealCase, trials: int = TRIALS) -> "Solved":
+    def of(cls, model: recon_tf.Reconstructor, case: RealCase, trials: int = TRIALS) -> Solved:
         """With the default settings."""
         (solution,) = model.solve([measure(case.kspace, case.mask)])
         return cls(case, solution, *error_maps(model, [solution], trials=trials))

@@ -114,7 +114,7 @@ def move_in(source: Path, folder: Path, last: str = "", stale: Iterable[Path] = 
 
     try:
         move()
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         move()
         raise
 

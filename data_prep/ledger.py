@@ -38,7 +38,7 @@ class Written:
     checksum: str = ""
 
     @classmethod
-    def of(cls, folder: Path, path: Path, job: str, source: str | None) -> "Written":
+    def of(cls, folder: Path, path: Path, job: str, source: str | None) -> Written:
         """The line for the file `path`, below `folder`."""
         status = path.stat()
         return cls(

@@ -42,7 +42,7 @@ class Measurement:
     image_shape: Shape
     calibration: np.ndarray | None = None
     maps: np.ndarray | None = None
-    samples: "Samples | None" = None
+    samples: Samples | None = None
 
     @property
     def complete(self) -> bool:
@@ -118,9 +118,9 @@ def undersample(
 
 
 def measure_samples(
-    samples: "Samples",
+    samples: Samples,
     image_shape: Shape | None = None,
-    centre: "Samples | None" = None,
+    centre: Samples | None = None,
     maps: np.ndarray | None = None,
 ) -> Measurement:
     """The measurement of a non-Cartesian slice. Calibration data come from its own samples, or from `centre`."""

@@ -127,7 +127,7 @@ class Trajectory:
         """Whether that disc is about as wide as the trajectory, so that nothing aliases."""
         return bool(self._dense_radius >= np.abs(self.points).max() - _RIM / min(self.shape))
 
-    def turned(self, number: int) -> "Trajectory":
+    def turned(self, number: int) -> Trajectory:
         """A copy turned about the centre. The lower its `number`, the fewer of its samples meet this one's."""
 
         def at(angle: float) -> np.ndarray:
@@ -141,7 +141,7 @@ class Trajectory:
 
         return Trajectory(at(sorted(_TURNS, key=shared)[number % len(_TURNS)]), self.shape)
 
-    def sampled(self, images: np.ndarray) -> "Samples":
+    def sampled(self, images: np.ndarray) -> Samples:
         """Those of `(coil, row, column)` images."""
         return Samples(self.forward(images), self)
 
@@ -184,7 +184,7 @@ class Samples:
         """F* W y: `(coil, row, column)` images."""
         return self.trajectory.adjoint(self.values * self.trajectory.weights)
 
-    def centre(self) -> "Samples":
+    def centre(self) -> Samples:
         """The samples near the centre, as those of an image with few pixels."""
         shape = (min(_CENTRE, self.trajectory.shape[0]), min(_CENTRE, self.trajectory.shape[1]))
         points = self.trajectory.points * np.divide(self.trajectory.shape, shape)

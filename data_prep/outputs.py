@@ -86,7 +86,7 @@ class Output:
         self.ledger = Ledger(folder)
         files.sweep(folder)
 
-    def below(self, name: Path) -> "Output":
+    def below(self, name: Path) -> Output:
         """A sub-folder, under the same rule."""
         return Output(self.folder / name, self.inputs, self.overwrite)
 

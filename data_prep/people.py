@@ -54,7 +54,7 @@ class Owner:
     cohort: str | None = None
 
     @classmethod
-    def of(cls, path: Path, root: Path, patient: str | None, cohort: str | None = None) -> "Owner":
+    def of(cls, path: Path, root: Path, patient: str | None, cohort: str | None = None) -> Owner:
         """For a scan at or below `root`."""
         root, path = Path(os.path.abspath(root)), Path(os.path.abspath(path))
         root = root.parent if path == root else root

@@ -99,7 +99,7 @@ class KspaceScan(Scan):
     image_shape: tuple[int, int]
     calibration: SliceStack | None = None
     identity: SliceStack | None = dataclasses.field(default=None, repr=False)
-    samples: Callable[[int], "Samples"] | None = dataclasses.field(default=None, repr=False)
+    samples: Callable[[int], Samples] | None = dataclasses.field(default=None, repr=False)
 
     @property
     def digest(self) -> str:

@@ -101,7 +101,7 @@ class SliceSet:
         """Whether a slice has no reference."""
         return bool(self.index[index][0].sampling)
 
-    def references(self) -> "SliceSet":
+    def references(self) -> SliceSet:
         """Without the undersampled scans."""
         return SliceSet(self.file, [entry for entry in self.entries if not entry.sampling], self.size, self.magnitudes)
 
@@ -114,11 +114,11 @@ class SliceSet:
         """Whether any slice comes as measured k-space."""
         return not self.magnitudes and any(entry.measured for entry in self.entries)
 
-    def as_magnitudes(self) -> "SliceSet":
+    def as_magnitudes(self) -> SliceSet:
         """The same slices, with measured k-space replaced by its square root-sum-of-squares image."""
         return SliceSet(self.file, self.entries, self.size, magnitudes=True)
 
-    def spread(self, count: int | None) -> "SliceSet":
+    def spread(self, count: int | None) -> SliceSet:
         """At most `count` slices, evenly spaced through the set."""
         chosen = SliceSet(self.file, self.entries, self.size, self.magnitudes)
         if count and count < len(self):

@@ -31,7 +31,7 @@ class Spokes:
     values: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray, values: np.ndarray) -> "Spokes | None":
+    def of(cls, points: np.ndarray, values: np.ndarray) -> Spokes | None:
         """A sample of those readouts that hold signal, if `(readout, sample, 2)` points are spokes."""
         live = np.flatnonzero(values.any((0, 2)))
         live = live[np.linspace(0, len(live) - 1, min(len(live), _MOST_SPOKES)).astype(int)]

@@ -52,7 +52,7 @@ class Problem(NamedTuple):
     emptiness: Tensor = None
     distance: Tensor = None
 
-    def aligned(self, smooth_coils: Complex) -> tuple["Problem", Complex]:
+    def aligned(self, smooth_coils: Complex) -> tuple[Problem, Complex]:
         """With maps that carry the phase of `smooth_coils`, so that its images are real; and that phase."""
         assert self.encoding.maps is not None
         phase = coil_maps.phase_of(self.encoding.combine(smooth_coils)).apply(ops.stop_gradient)
@@ -60,7 +60,7 @@ class Problem(NamedTuple):
         encoding = self.encoding._replace(maps=maps.apply(ops.stop_gradient))
         return self._replace(encoding=encoding, start=encoding.combine(self.coils)), phase
 
-    def rephased(self, image: Complex, reach: float) -> tuple["Problem", Complex]:
+    def rephased(self, image: Complex, reach: float) -> tuple[Problem, Complex]:
         """`aligned` to `image`, out to `reach` cycles per pixel: a phase that is faster than the ACS can show."""
         return self.aligned(filtered(self.encoding.expand(image.apply(ops.stop_gradient)), hann(self.distance, reach)))
 

@@ -36,7 +36,7 @@ class Match:
     map_correlation: float | None
 
     @classmethod
-    def of(cls, estimate: np.ndarray, image: np.ndarray, reference: np.ndarray, inside: np.ndarray) -> "Match":
+    def of(cls, estimate: np.ndarray, image: np.ndarray, reference: np.ndarray, inside: np.ndarray) -> Match:
         """From `(row, column)` planes. Both maps' squares are smoothed over two pixels."""
         powers = [np.maximum(np.abs(one) / reference.max(), _LEAST_ERROR) ** 2 for one in (estimate, image - reference)]
         estimated, true = (float(10 * np.log10(power[inside].mean())) for power in powers)

@@ -110,7 +110,7 @@ def _save_inputs(
     )
 
 
-def _score(options: Options, rows: Rows, slices: SliceSet, masks: Sequence[MaskSource]) -> list["Results"]:
+def _score(options: Options, rows: Rows, slices: SliceSet, masks: Sequence[MaskSource]) -> list[Results]:
     from recon_tf.evaluation import error_check, fid, lesions, saved_inputs, scoring
     from recon_tf.evaluation.stored_results import StoredResults
 

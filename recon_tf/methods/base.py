@@ -68,7 +68,7 @@ def with_borrowed_phase(batch: Sequence[Measurement], magnitudes: np.ndarray) ->
     levels = rss(coils)[:, None]
     shares = np.divide(coils, levels, np.full_like(coils, coils.shape[1] ** -0.5), where=levels > 0)
     shares[[one.real for one in batch]] = 1
-    return list(map(Solution, batch, shares * magnitudes[:, None]))
+    return list(map(Solution, batch, shares * magnitudes[:, None], strict=True))
 
 
 def by_mask(batch: Sequence[Measurement]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

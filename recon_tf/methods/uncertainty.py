@@ -70,7 +70,7 @@ class ErrorLevel:
     psnr: float
 
     @classmethod
-    def of(cls, errors: np.ndarray, magnitudes: np.ndarray) -> "ErrorLevel":
+    def of(cls, errors: np.ndarray, magnitudes: np.ndarray) -> ErrorLevel:
         """From each pixel's error in `(..., row, column)` magnitudes that are not all zero."""
         smooth = smoothed(magnitudes, 2)
         inside = smooth > _OBJECT_LEVEL * np.percentile(smooth, 99)

@@ -25,17 +25,17 @@ class Complex(NamedTuple):
     imag: Tensor
 
     @classmethod
-    def from_pairs(cls, pairs: Tensor) -> "Complex":
+    def from_pairs(cls, pairs: Tensor) -> Complex:
         """From a tensor whose last axis is (real, imaginary)."""
         return cls(*ops.unstack(pairs, 2, axis=-1))
 
     @classmethod
-    def from_real(cls, real: Tensor) -> "Complex":
+    def from_real(cls, real: Tensor) -> Complex:
         """With a zero imaginary part."""
         return cls(real, ops.zeros_like(real))
 
     @classmethod
-    def from_array(cls, array: np.ndarray) -> "Complex":
+    def from_array(cls, array: np.ndarray) -> Complex:
         """From a NumPy array."""
         return cls(array.real.astype(np.float32), array.imag.astype(np.float32))
 
@@ -43,35 +43,35 @@ class Complex(NamedTuple):
         """As a complex NumPy array."""
         return ops.convert_to_numpy(self.real) + 1j * ops.convert_to_numpy(self.imag)
 
-    def apply(self, function: Any) -> "Complex":
+    def apply(self, function: Any) -> Complex:
         """A real-linear `function` of both parts."""
         return Complex(function(self.real), function(self.imag))
 
-    def plus(self, other: "Complex") -> "Complex":
+    def plus(self, other: Complex) -> Complex:
         """The sum."""
         return Complex(self.real + other.real, self.imag + other.imag)
 
-    def minus(self, other: "Complex") -> "Complex":
+    def minus(self, other: Complex) -> Complex:
         """The difference."""
         return Complex(self.real - other.real, self.imag - other.imag)
 
-    def scaled(self, factor: Tensor) -> "Complex":
+    def scaled(self, factor: Tensor) -> Complex:
         """The product with a real factor."""
         return Complex(self.real * factor, self.imag * factor)
 
-    def times(self, other: "Complex") -> "Complex":
+    def times(self, other: Complex) -> Complex:
         """The product."""
         return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
 
-    def times_conj(self, other: "Complex") -> "Complex":
+    def times_conj(self, other: Complex) -> Complex:
         """The product with `other`'s conjugate."""
         return Complex(self.real * other.real + self.imag * other.imag, self.imag * other.real - self.real * other.imag)
 
-    def matmul(self, other: "Complex") -> "Complex":
+    def matmul(self, other: Complex) -> Complex:
         """The matrix product over the last two axes."""
         return Complex(self.real @ other.real - self.imag @ other.imag, self.real @ other.imag + self.imag @ other.real)
 
-    def adjoint(self) -> "Complex":
+    def adjoint(self) -> Complex:
         """The conjugate transpose of the last two axes."""
         return Complex(ops.swapaxes(self.real, -1, -2), -ops.swapaxes(self.imag, -1, -2))
 

@@ -25,15 +25,15 @@ class Encoding(NamedTuple):
     def _sets(self) -> list[Complex]:
         """Products with one set at a time take half as long as one that broadcasts over the sets."""
         assert self.maps is not None
-        return list(map(Complex, *(ops.unstack(part, axis=1) for part in self.maps)))
+        return list(map(Complex, *(ops.unstack(part, axis=1) for part in self.maps), strict=True))
 
     def expand(self, image: Complex) -> Complex:
         """An image to coil images."""
         if self.maps is None:
             return image
         sets = self._sets()
-        images = map(Complex, *(ops.split(part, len(sets), axis=1) for part in image))
-        return functools.reduce(Complex.plus, map(Complex.times, images, sets))
+        images = map(Complex, *(ops.split(part, len(sets), axis=1) for part in image), strict=True)
+        return functools.reduce(Complex.plus, map(Complex.times, images, sets, strict=True))
 
     def combine(self, coil_images: Complex) -> Complex:
         """The adjoint of `expand`."""

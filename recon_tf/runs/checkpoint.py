@@ -68,7 +68,7 @@ def read_history(folder: Path) -> list[dict[str, float]]:
     try:
         rows = csv.DictReader((folder / HISTORY).read_text(encoding="utf-8-sig").splitlines())
         return [{key: float(row[key]) for key in ("epoch", "val_nmse")} for row in rows if any(row.values())]
-    except (ValueError, KeyError, TypeError, csv.Error):
+    except ValueError, KeyError, TypeError, csv.Error:
         log.warning("%s has been changed, so it is not plotted; its train command writes it again.", folder / HISTORY)
         return []
 

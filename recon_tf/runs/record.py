@@ -65,7 +65,7 @@ class RunRecord:
             )
         return frozenset((*self.seen_scans, *self.seen_people))
 
-    def after(self, earlier: "RunRecord") -> "RunRecord":
+    def after(self, earlier: RunRecord) -> RunRecord:
         """This record, for weights that also hold what `earlier`'s learned."""
         scans, people = {*self.seen_scans, *earlier.seen_scans}, {*self.seen_people, *earlier.seen_people}
         return dataclasses.replace(self, seen_scans=sorted(scans), seen_people=sorted(people))

@@ -63,7 +63,9 @@ def _feed(learner: Learner, cluster: Cluster, first: int) -> tf.data.Dataset:
     @tf.autograph.experimental.do_not_convert
     def drawn(number: tf.Tensor) -> Any:
         arrays = tf.numpy_function(lambda n: tf.nest.flatten(draw(int(n))), [number], [tf.float32] * len(shapes))
-        return tf.nest.pack_sequence_as(layout, list(map(tf.ensure_shape, tf.nest.flatten(arrays), shapes)))
+        return tf.nest.pack_sequence_as(
+            layout, list(map(tf.ensure_shape, tf.nest.flatten(arrays), shapes, strict=True))
+        )
 
     threads = _THREADS_PER_GPU * len(cluster.gpus) or None
     return tf.data.Dataset.counter(start).map(drawn, threads).prefetch(2)

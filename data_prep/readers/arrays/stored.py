@@ -25,12 +25,12 @@ class StoredArray:
     column_major: bool = False
 
     @classmethod
-    def in_memory(cls, path: Path, array: np.ndarray) -> "StoredArray":
+    def in_memory(cls, path: Path, array: np.ndarray) -> StoredArray:
         """Wraps an array that its library has already loaded."""
         return cls(path, array.shape, array.dtype.kind == "c", array.__getitem__, array.flags.f_contiguous)
 
     @classmethod
-    def raw(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int, column_major: bool) -> "StoredArray":
+    def raw(cls, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int, column_major: bool) -> StoredArray:
         """Wraps uncompressed samples that begin `offset` bytes into a file."""
         checks.check_stored(offset + math.prod(shape) * dtype.itemsize, path.stat().st_size)
 
@@ -40,7 +40,7 @@ class StoredArray:
 
         return cls(path, shape, dtype.kind == "c", read, column_major)
 
-    def paired(self, axis: int) -> "StoredArray":
+    def paired(self, axis: int) -> StoredArray:
         """The complex array whose real and imaginary parts alternate along `axis`, which halves."""
         size = self.shape[axis] // 2
 

@@ -58,7 +58,11 @@ def matches(data: tuple[int, ...], points: tuple[int, ...]) -> list[list[int]]:
 def _bart_axes(shape: tuple[int, ...], points: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The names of the data's axes, and the points with the same axes."""
     sizes = (1, *points.shape[:-1], *[1] * (len(shape) - points.ndim))
-    if len(sizes) > len(shape) or sizes[1:3] != shape[1:3] or any(map(lambda a, b: a not in (1, b), sizes, shape)):
+    if (
+        len(sizes) > len(shape)
+        or sizes[1:3] != shape[1:3]
+        or any(map(lambda a, b: a not in (1, b), sizes, shape, strict=True))
+    ):
         raise _misfit(shape, (3, *points.shape[:-1]))
     names = [BART_AXES.get(axis, "?") if size > 1 else "" for axis, size in enumerate(shape)]
     return names, points.reshape(*sizes, 3)
@@ -157,7 +161,7 @@ def _scan(array: StoredArray, points: np.ndarray, names: list[str], options: Rea
     checks.check_loadable([size[name] for name in INNER])
 
     def positions(index: int) -> dict[int, int]:
-        return dict(zip(outer, map(int, np.unravel_index(index, [array.shape[n] for n in outer] or 1)), strict=False))
+        return dict(zip(outer, map(int, np.unravel_index(index, [array.shape[n] for n in outer] or 1)), strict=True))
 
     def points_at(index: int) -> np.ndarray:
         whole, at = np.broadcast_to(points, (*array.shape, points.shape[-1])), positions(index)

@@ -13,7 +13,7 @@ def read(volume: Path) -> dict[str, Any]:
     """Its fields; none if there is no such file."""
     try:
         fields = json.loads(volume.with_name(f"{suffixes.scan_stem(volume)}.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return fields if isinstance(fields, dict) else {}
 

@@ -41,7 +41,7 @@ class Encoding:
     separate_calibration: bool = False
     multiband: int = 1
 
-    def checked(self) -> "Encoding":
+    def checked(self) -> Encoding:
         """Itself, unless it is not plain Cartesian or its sizes are beyond the limits."""
         if self.multiband > 1:
             raise unsupported(f"has simultaneous slices (multiband factor {self.multiband})")
@@ -55,7 +55,7 @@ class Encoding:
             raise Refusal("its field of view is negative or not a number")
         return self
 
-    def along(self, axis: int, **sizes: float) -> "Encoding":
+    def along(self, axis: int, **sizes: float) -> Encoding:
         """A copy with other values for one axis of `matrix`, `fov_mm`, `recon_matrix` or `recon_fov_mm`."""
         old = {name: getattr(self, name) for name in sizes}
         new: dict[str, Any] = {name: (*old[name][:axis], size, *old[name][axis + 1 :]) for name, size in sizes.items()}

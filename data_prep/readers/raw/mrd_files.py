@@ -74,7 +74,7 @@ def _read_hdf5(path: Path, name: str, records: np.ndarray) -> Iterator[tuple[np.
         dataset = file[name]
         for start in range(0, len(records), BLOCK_RECORDS):
             block = dataset[records[start : start + BLOCK_RECORDS]]
-            yield from map(_shaped, block["head"], block["data"], block["traj"])
+            yield from map(_shaped, block["head"], block["data"], block["traj"], strict=True)
 
 
 def from_stream(path: Path) -> Records:

@@ -38,7 +38,7 @@ class Sequence:
         """A label's values; zeros if it is not used."""
         return self.labels.get(name, np.zeros(len(self.k), int))
 
-    def select(self, events: np.ndarray) -> "Sequence":
+    def select(self, events: np.ndarray) -> Sequence:
         """The sequence of the ADC events with these indices."""
         return dataclasses.replace(
             self,
@@ -49,7 +49,7 @@ class Sequence:
             labels={name: values[events] for name, values in self.labels.items()},
         )
 
-    def matched(self, samples: np.ndarray) -> tuple["Sequence", np.ndarray]:
+    def matched(self, samples: np.ndarray) -> tuple[Sequence, np.ndarray]:
         """The event of each of a raw file's readouts, given their lengths, and the run that it was part of.
 
         The scanner may repeat a sequence, and flags noise and navigator events so that they are not among the readouts.

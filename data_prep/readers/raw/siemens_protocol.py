@@ -30,7 +30,7 @@ class Protocol:
         try:
             for key in keys:
                 value = value[key]  # type: ignore[index]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             return None
         return value or None
 

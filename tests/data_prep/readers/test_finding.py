@@ -106,7 +106,7 @@ def test_a_gap_in_numbered_pictures_is_reported(tmp_path, caplog):
 def test_every_format_is_read_from_a_latin_1_folder(tmp_path):
     try:
         (folder := tmp_path / os.fsdecode(b"Zo\xeb")).mkdir()
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         pytest.skip("this file system takes only Unicode names")
     (tmp_path / "plain").mkdir()
     samples.write_every_format(tmp_path / "plain")

@@ -184,7 +184,7 @@ def test_the_header_parser_reads_what_the_library_writes(encoded, recon, centre)
     (encoding,) = header.encodings
     assert (encoding.matrix, encoding.recon_matrix) == tuple((z, x, y) for x, y, z in (encoded, recon))
     assert encoding.centre == (encoded[2] // 2, centre)
-    assert encoding.grids()[1] == tuple(map(min, encoding.matrix, encoding.recon_matrix))
+    assert encoding.grids()[1] == tuple(map(min, encoding.matrix, encoding.recon_matrix, strict=True))
     assert samples.PATIENT["PatientID"] not in repr(header)
 
 
