@@ -126,6 +126,7 @@ class Cascade(Network):
         calibration: Tensor | None = None,
         maps: Tensor | None = None,
         kernels: Tensor | None = None,
+        *,
         lines: bool = False,
     ) -> tuple[Complex, Complex]:
         """Coil images that keep every sample, and the network's own, for inputs whose skipped lines are columns."""
