@@ -96,3 +96,11 @@ def shipped():
 def brain():
     """A slice of the embedded sample's test person."""
     return open_dataset(None, ("test",)).splits["test"][8]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log names that are not UTF-8, which xdist cannot send from a worker."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report
