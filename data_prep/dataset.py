@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import hashlib
+import io
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -162,7 +164,15 @@ class _Cutter:
         return by_split
 
 
-def _slice_sets(file: IO[bytes], by_split: dict[str, list[Entry]], slicing: Slicing) -> dict[str, SliceSet]:
+class _Shared(io.FileIO):
+    """A file that closes once its last slice set has gone."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _slice_sets(source: Path | int, by_split: dict[str, list[Entry]], slicing: Slicing) -> dict[str, SliceSet]:
+    file = _Shared(source)
     return {split: SliceSet(file, entries, slicing.size) for split, entries in by_split.items()}
 
 
@@ -199,16 +209,15 @@ def open_dataset(
     if (folder / INDEX_NAME).exists():
         by_split, how = prepared_index.read(folder, wanted, slicing or {})
         by_split = by_split if undersampled else _references_only(folder, by_split)
-        return Dataset(_slice_sets((folder / SLICES_NAME).open("rb"), by_split, how), how)
+        return Dataset(_slice_sets(folder / SLICES_NAME, by_split, how), how)
     how, options, temporary = Slicing(**slicing or {}), ReadOptions(**reading or {}), Path(tempfile.gettempdir())
     notice = (
         f"Copying the k-space, uncompressed, to {temporary} until this command ends. For a large set, point TMPDIR "
         "at a larger disk, or run data_prep.prepare once."
     )
-    with files.writing(temporary, "point TMPDIR at a larger one"):
-        file = tempfile.TemporaryFile()  # noqa: SIM115 (the slice sets keep it open)
+    with files.writing(temporary, "point TMPDIR at a larger one"), tempfile.TemporaryFile() as file:
         by_split = _Cutter(file, how, options, notice, undersampled).cut(folder, wanted)
-        return Dataset(_slice_sets(file, by_split, how), how, options)
+        return Dataset(_slice_sets(os.dup(file.fileno()), by_split, how), how, options)
 
 
 def prepare_dataset(
@@ -225,4 +234,4 @@ def prepare_dataset(
         with (scratch / SLICES_NAME).open("wb") as file:
             by_split = _Cutter(file, slicing, reading).cut(folder, splits.SPLITS)
         prepared_index.write(scratch, by_split, slicing)
-    return Dataset(_slice_sets((output / SLICES_NAME).open("rb"), by_split, slicing), slicing)
+    return Dataset(_slice_sets(output / SLICES_NAME, by_split, slicing), slicing)

@@ -10,7 +10,7 @@ from recon_tf.physics.complex import Tensor
 from recon_tf.runs.checkpoint import open_arrays
 
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
-_FILE = "model.safetensors"
+_FILE, _LONGEST_WAIT_SECONDS = "model.safetensors", 86_400
 VGG16 = "timm/vgg16.tv_in1k"
 # torchvision's layer numbers, block by block
 _VGG_BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
@@ -23,6 +23,8 @@ def fetch(repository: str, flag: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(repository, _FILE)
     if isinstance(cached, str):
         return Path(cached)
+    limits = huggingface_hub.constants  # its HTTP client overflows on a timeout that is meant as "never"
+    limits.HF_HUB_ETAG_TIMEOUT = min(limits.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
     huggingface_hub.logging.set_verbosity_error()
     try:
         return Path(huggingface_hub.hf_hub_download(repository, _FILE))

@@ -161,7 +161,7 @@ def _scan(array: StoredArray, points: np.ndarray, names: list[str], options: Rea
     checks.check_loadable([size[name] for name in INNER])
 
     def positions(index: int) -> dict[int, int]:
-        return dict(zip(outer, map(int, np.unravel_index(index, [array.shape[n] for n in outer] or 1)), strict=True))
+        return dict(zip(outer, map(int, np.unravel_index(index, [array.shape[n] for n in outer] or 1)), strict=False))
 
     def points_at(index: int) -> np.ndarray:
         whole, at = np.broadcast_to(points, (*array.shape, points.shape[-1])), positions(index)
