@@ -8,6 +8,7 @@ import numpy as np
 
 from data_prep.errors import InputError
 from data_prep.mask_source import MaskSource, mask_digest
+from data_prep.masks import keeps_columns
 from data_prep.measurement import Measurement
 from recon_tf.methods.base import Reconstructor, Solution, as_pairs, by_mask, conform, with_borrowed_phase, zero_filled
 from recon_tf.methods.mask_fit import misfit
@@ -178,7 +179,7 @@ class KspaceModel(Trained):
         inputs["masks"] = np.stack([one.mask for one in batch])[:, None].astype(np.float32)
         if kernels := [one.samples.trajectory.kernel for one in batch if one.samples]:
             inputs["kernels"] = np.stack(kernels)[:, None]
-        solutions, lines = [], not kernels and any(not np.diff(inputs["masks"], axis=axis).any() for axis in (2, 3))
+        solutions, lines = [], not kernels and (keeps_columns(inputs["masks"]) or keeps_columns(inputs["masks"].mT))
         for one, basis, pairs in zip(batch, bases, self.server(inputs, denoise=denoise, lines=lines), strict=True):
             coil_images = mix_coils(None if basis is None else basis.conj().T, pairs.view(np.complex64)[..., 0])
             if basis is not None or one.samples or not one.region.all():

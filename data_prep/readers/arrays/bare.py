@@ -134,7 +134,7 @@ def _kspace(array: StoredArray, layout: Layout) -> stacks.LazyKspace:
 
     def read_volume(index: int) -> np.ndarray:
         position = np.unravel_index(index, [array.shape[axis] for axis in outer]) if outer else ()
-        block = array.take(dict(zip(outer, map(int, position), strict=False)), inner).reshape(averages, coils, *stored)
+        block = array.take(dict(zip(outer, map(int, position), strict=True)), inner).reshape(averages, coils, *stored)
         if not layout.is_kspace:
             return fourier.fftc(block.mean(0) if averages > 1 else block[0], axes=(1, 2, 3))
         if averages > 1:  # Each may have measured other lines.
