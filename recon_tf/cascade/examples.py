@@ -18,7 +18,7 @@ from recon_tf.methods.base import as_pairs, zero_filled
 from recon_tf.methods.trained import MOST_COILS
 from recon_tf.physics.autocalibration import BOX
 from recon_tf.physics.coils import mix_coils, principal_coils
-from recon_tf.training.drawing import pick_window
+from recon_tf.training.drawing import pick_window, stack
 
 Example = dict[str, np.ndarray]
 _LINE_SHARE = 0.68
@@ -101,11 +101,15 @@ def from_real_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: G
     return _example(fftc(part)[None], _mask(part.shape, image.shape, layout, masks, rng), part)
 
 
+def varied(image: np.ndarray, rng: Generator) -> tuple[np.ndarray, bool]:
+    """An object to scan, and whether it is tissue and not a phantom."""
+    tissue = rng.random() > _PHANTOMS
+    return anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape), tissue
+
+
 def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator, augment: bool) -> Example:
     """A simulated scan. Only the measured samples have noise, since the others' cannot be predicted."""
-    tissue = not augment or rng.random() > _PHANTOMS
-    if augment:
-        image = anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape)
+    image, tissue = varied(image, rng) if augment else (image, True)
     signal, noise = simulator.simulate(image, layout.shape, layout.coils, rng, layout.lines, tissue)
     mask, calibration = _mask(layout.shape, image.shape, layout, masks, rng), None
     if not masks and layout.lines and layout.coils > 1 and rng.random() < _REFERENCE_SCANS:
@@ -117,6 +121,13 @@ def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Genera
     mask, region = (mask, np.ones_like(mask)) if masks else patterns.cut_short(mask, rng)
     unknown = float(np.mean(np.abs(noise * (region & ~mask)) ** 2)) / 2
     return _example(signal * region + noise * mask, mask, zero_filled(signal * region), calibration, unknown)
+
+
+def whole_scans(slices: SliceSet, shape: Shape, coils: int, count: int, real: bool, rng: Generator) -> Example:
+    """A batch of `count` examples that are no strips, and so can mix masks of every kind."""
+    make, indices = from_real_image if real else from_image, rng.choice(len(slices), count, p=slice_chances(slices))
+    layouts = [Layout(rng.random() < _LINE_SHARE, shape, coils) for _ in indices]
+    return stack([make(slices[n], layout, MaskSource(), rng, True) for n, layout in zip(indices, layouts, strict=True)])
 
 
 def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> Example:

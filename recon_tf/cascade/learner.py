@@ -106,7 +106,7 @@ class CascadeLearner(Learner):
     def step(self, batch: Batch, phase: Any) -> Losses:
         """One update."""
         with tf.GradientTape() as tape:
-            each = (objective.withheld_losses if phase else objective.losses)(self.network, batch)
+            each = objective.withheld_losses(self.network, batch) if phase else objective.losses(self.network, batch)[0]
             losses = {name: ops.sum(batch["share"] * loss) for name, loss in each.items()}
             total = sum(losses.values())
         self.update(GENERATOR, tape, total)
