@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 
-from benchmarks import trajectory_shapes
 from data_prep import spokes
 from data_prep.fourier import ifftc, rss
 from data_prep.masks import Shape
 from data_prep.nufft import Samples, Trajectory
+from recon_tf.cascade import trajectory_shapes
 from recon_tf.physics.coils import noise_power
 
 HEART = "heart_radial_25"

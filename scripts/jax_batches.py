@@ -12,11 +12,11 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from data_prep.mask_source import MaskSource
 from data_prep.slice_set import SliceSet
 from recon_tf.cascade import examples
 from recon_tf.cascade.fields import choose
 from recon_tf.training.drawing import stack
-from scripts import jax_trajectories
 
 Batch = dict[str, Any]
 _KEPT_BATCHES = 1000
@@ -60,10 +60,11 @@ def draw(slices: SliceSet, kind: Kind, real: bool, batch_size: int, seed: tuple[
     rng, shape = np.random.default_rng(seed), (kind.rows * slices.size // 16, kind.columns * slices.size // 16)
     work = kind.rows * kind.columns / 256 * (0.9 + (0.4 if kind.trajectory else 0.1) * kind.coils)
     count = max(1, round(batch_size * min(3, 1 / work)))
-    if kind.trajectory:
-        indices = rng.choice(len(slices), count, p=examples.slice_chances(slices))
-        return stack([jax_trajectories.example(slices[n], shape[0], kind.coils, rng) for n in indices])
-    return examples.whole_scans(slices, shape, kind.coils, count, real, rng)
+    make, drawn = examples.from_real_image if real else examples.from_image, []
+    for index in rng.choice(len(slices), count, p=examples.slice_chances(slices)):
+        layout = examples.Layout(rng.random() < examples.LINE_SHARE, shape, kind.coils, kind.trajectory)
+        drawn.append(make(slices[index], layout, MaskSource(), rng, True))
+    return stack(drawn)
 
 
 def to_file(batch: Batch, folder: str) -> str:

@@ -99,7 +99,7 @@ def _trace(kind: Kind, platform: str) -> tuple[bytes, Batch]:
 
     def loss(weights: list[Any], batch: Batch) -> tuple[Any, Any]:
         with keras.StatelessScope(list(zip(variables, weights, strict=True))):
-            losses, images = objective.losses(_job.network, batch)
+            losses, images = objective.losses(_job.network, batch, kind.trajectory)
         return jnp.mean(sum(losses.values())), images
 
     function = jax.export.export(jax.jit(jax.value_and_grad(loss, has_aux=True)), platforms=[platform])

@@ -10,31 +10,36 @@ from data_prep import withholding
 from data_prep.fourier import center_fit, fftc, ifftc, mirror, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape, keeps_columns
-from data_prep.measurement import Measurement, measure
+from data_prep.measurement import Measurement, measure, measure_samples
+from data_prep.nufft import Samples
 from data_prep.slice_set import SliceSet
-from recon_tf.cascade import anatomy, patterns, simulator
+from recon_tf.cascade import anatomy, patterns, simulator, trajectory_shapes
 from recon_tf.cascade.fields import choose
+from recon_tf.cascade.receivers import receiver_noise
 from recon_tf.methods.base import as_pairs, zero_filled
 from recon_tf.methods.trained import MOST_COILS
 from recon_tf.physics.autocalibration import BOX
 from recon_tf.physics.coils import mix_coils, principal_coils
-from recon_tf.training.drawing import pick_window, stack
+from recon_tf.training.drawing import pick_window
 
 Example = dict[str, np.ndarray]
-_LINE_SHARE = 0.68
+LINE_SHARE = 0.68
 _COILS = {1: 0.33, 2: 0.07, 3: 0.03, 4: 0.22, 6: 0.07, 8: 0.17, 12: 0.06, 16: 0.05}
 _WIDTHS = {0.25: 0.08, 0.375: 0.08, 0.5: 0.3, 0.625: 0.1, 0.75: 0.1, 1.0: 0.3, 1.25: 0.04}  # of the slices' size
 _REFERENCE_SCANS, _PHANTOMS = 0.15, 0.07
+_TRAJECTORY_SHARE = 0.14
+_TRAJECTORY_SCANS = {(1, 0.5): 0.2, (1, 0.7): 0.2, (2, 0.5): 0.1, (4, 0.4): 0.15, (4, 0.55): 0.15, (10, 0.3): 0.2}
 _WITHHELD = (0.15, 0.4)  # the range of the share of samples outside the ACS
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """What the examples of one batch share: whether whole columns are sampled, their shape, and their coils."""
+    """What the examples of one batch share. `lines` says that whole columns are sampled."""
 
     lines: bool
     shape: Shape
     coils: int
+    trajectory: bool = False
 
 
 def slice_chances(slices: SliceSet) -> np.ndarray:
@@ -55,7 +60,7 @@ def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: b
     since a square seldom shows how much an empty background tells. Simulated scans need room to calibrate, so they
     have up to twice that area under lines, and four times under other masks.
     """
-    lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < _LINE_SHARE
+    lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < LINE_SHARE
     coils = 1 if real else choose(_COILS, rng)
     if masks or real:
         side = size if masks or rng.random() < 0.5 else min(size, _side(np.sqrt(rows * size) * 1.15))
@@ -65,6 +70,14 @@ def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: b
         return Layout(lines, (min(width, _side(2 * rows * size / width)), width), coils)
     side = min(width, _side(np.sqrt(4 * rows * size) - 4))
     return Layout(lines, (side, side), coils)
+
+
+def off_grid(layout: Layout, size: int, rng: Generator) -> Layout:
+    """Sometimes a radial or spiral scan in place of `layout`. Those with many coils are small, as they cost more."""
+    if rng.random() > _TRAJECTORY_SHARE:
+        return layout
+    coils, width = choose(_TRAJECTORY_SCANS, rng)
+    return Layout(False, (_side(width * size),) * 2, coils, trajectory=True)
 
 
 def _window(image: np.ndarray, shape: Shape, rng: Generator) -> tuple[slice, slice]:
@@ -83,7 +96,10 @@ def _mask(shape: Shape, full_shape: Shape, layout: Layout, masks: MaskSource, rn
 def _example(
     kspace: np.ndarray, mask: np.ndarray, clean: np.ndarray, calibration: np.ndarray | None = None, unknown: float = 0.0
 ) -> Example:
-    """All of the k-space that is wanted, its mask, the denoised magnitude, and the power that no method can predict."""
+    """All of the k-space that is wanted, its mask, the denoised magnitude, and the power that no method can predict.
+
+    Only a trajectory's example fills `gridded`, the k-space that the network is given, and `kernels`.
+    """
     calibration = center_fit(kspace * mask if calibration is None else calibration, (BOX, BOX))
     return {
         "kspace": as_pairs(kspace),
@@ -91,6 +107,8 @@ def _example(
         "calibration": as_pairs(calibration),
         "clean": clean[None],
         "unknown": np.array(unknown),
+        "gridded": np.zeros((0, 0, 0, 2)),
+        "kernels": np.zeros((0, 0, 0)),
     }
 
 
@@ -101,16 +119,23 @@ def from_real_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: G
     return _example(fftc(part)[None], _mask(part.shape, image.shape, layout, masks, rng), part)
 
 
-def varied(image: np.ndarray, rng: Generator) -> tuple[np.ndarray, bool]:
-    """An object to scan, and whether it is tissue and not a phantom."""
-    tissue = rng.random() > _PHANTOMS
-    return anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape), tissue
+def _along_trajectory(signal: np.ndarray, rng: Generator) -> Example:
+    trajectory, images = trajectory_shapes.random_trajectory(signal.shape[-1], rng), ifftc(signal)
+    values = trajectory.forward(images)
+    given = measure_samples(Samples(values + receiver_noise(values.shape, rng), trajectory))
+    example = _example(signal, given.mask, rss(images), given.kspace if len(signal) == 1 else given.calibration)
+    return example | {"gridded": as_pairs(given.kspace), "kernels": trajectory.kernel[None]}
 
 
 def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator, augment: bool) -> Example:
     """A simulated scan. Only the measured samples have noise, since the others' cannot be predicted."""
-    image, tissue = varied(image, rng) if augment else (image, True)
-    signal, noise = simulator.simulate(image, layout.shape, layout.coils, rng, layout.lines, tissue)
+    tissue = not augment or rng.random() > _PHANTOMS
+    if augment:
+        image = anatomy.varied_anatomy(image, rng) if tissue else anatomy.phantom(rng, image.shape)
+    whole = layout.lines or layout.trajectory
+    signal, noise = simulator.simulate(image, layout.shape, layout.coils, rng, whole, tissue)
+    if layout.trajectory:
+        return _along_trajectory(signal, rng)
     mask, calibration = _mask(layout.shape, image.shape, layout, masks, rng), None
     if not masks and layout.lines and layout.coils > 1 and rng.random() < _REFERENCE_SCANS:
         calibration = center_fit(
@@ -121,13 +146,6 @@ def from_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: Genera
     mask, region = (mask, np.ones_like(mask)) if masks else patterns.cut_short(mask, rng)
     unknown = float(np.mean(np.abs(noise * (region & ~mask)) ** 2)) / 2
     return _example(signal * region + noise * mask, mask, zero_filled(signal * region), calibration, unknown)
-
-
-def whole_scans(slices: SliceSet, shape: Shape, coils: int, count: int, real: bool, rng: Generator) -> Example:
-    """A batch of `count` examples that are no strips, and so can mix masks of every kind."""
-    make, indices = from_real_image if real else from_image, rng.choice(len(slices), count, p=slice_chances(slices))
-    layouts = [Layout(rng.random() < _LINE_SHARE, shape, coils) for _ in indices]
-    return stack([make(slices[n], layout, MaskSource(), rng, True) for n, layout in zip(indices, layouts, strict=True)])
 
 
 def from_kspace(kspace: np.ndarray, layout: Layout, masks: MaskSource, rng: Generator) -> Example:

@@ -1,8 +1,8 @@
 """How the cascades train."""
 
 import collections
+import enum
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -26,6 +26,14 @@ _VALIDATION_MASKS = (
     MaskSource("radial", 10),
 )
 _LEAST_SPLITTING_STEPS = 20  # in an epoch, since a few slices still have many splits
+
+
+class Phase(enum.Enum):
+    """What a step learns from. Each has its own graph."""
+
+    GRID = enum.auto()
+    TRAJECTORY = enum.auto()
+    WITHHELD = enum.auto()
 
 
 class CascadeLearner(Learner):
@@ -64,11 +72,16 @@ class CascadeLearner(Learner):
             rows, columns = shape[::-1] if entry.sampling == "rows" else shape
             lines = entry.sampling != "other"
             layout = examples.Layout(lines, (min(rows, 2 * self.rows) if lines else rows, columns), coils)
+        elif self.settings.augment and not (self.masks or self.network.real or entry.measured):
+            layout = examples.off_grid(layout, self.slices.size, shared)
         return layout, picked
 
-    def phase(self, step: int) -> bool:
-        """Whether the step is self-supervised."""
-        return any(entry.sampling for entry in self.slices.entries) and self.slices.undersampled(self._plan(step)[1][0])
+    def phase(self, step: int) -> Phase:
+        """That of the step's examples."""
+        layout, picked = self._plan(step)
+        if self.slices.undersampled(picked[0]):
+            return Phase.WITHHELD
+        return Phase.TRAJECTORY if layout.trajectory else Phase.GRID
 
     def _split(self, index: int, rows: int, rng: np.random.Generator) -> examples.Example:
         """If the slice validates too, training never sees the samples that it is scored on."""
@@ -103,10 +116,13 @@ class CascadeLearner(Learner):
         kspace = np.add(*simulator.simulate(case.reference, case.mask.shape, coils, rng))
         return Case(kspace, case.mask, zero_filled(kspace))
 
-    def step(self, batch: Batch, phase: Any) -> Losses:
+    def step(self, batch: Batch, phase: Phase) -> Losses:
         """One update."""
         with tf.GradientTape() as tape:
-            each = objective.withheld_losses(self.network, batch) if phase else objective.losses(self.network, batch)[0]
+            if phase is Phase.WITHHELD:
+                each = objective.withheld_losses(self.network, batch)
+            else:
+                each, _ = objective.losses(self.network, batch, phase is Phase.TRAJECTORY)
             losses = {name: ops.sum(batch["share"] * loss) for name, loss in each.items()}
             total = sum(losses.values())
         self.update(GENERATOR, tape, total)

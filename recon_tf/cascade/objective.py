@@ -23,13 +23,10 @@ def _mean(planes: Tensor) -> Tensor:
     return ops.mean(planes, axis=(1, 2, 3))
 
 
-def losses(network: Cascade, batch: Tensors) -> tuple[Tensors, Tensor]:
-    """Each example's logarithms of squared errors, and its `(slice, 1, row, column)` image.
-
-    Along trajectories, a batch also has the `gridded` k-space that the network is given, and `kernels`.
-    """
-    given = batch.get("gridded", batch["kspace"])
-    kept, own = network.solve(given, batch["mask"], batch["calibration"], kernels=batch.get("kernels"))
+def losses(network: Cascade, batch: Tensors, trajectory: bool) -> tuple[Tensors, Tensor]:
+    """Each example's logarithms of squared errors, and its `(slice, 1, row, column)` image."""
+    given, kernels = (batch["gridded"], batch["kernels"]) if trajectory else (batch["kspace"], None)
+    kept, own = network.solve(given, batch["mask"], batch["calibration"], kernels=kernels)
     if network.real:
         return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}, kept.real
     wanted, image = ifft2c(Complex.from_pairs(batch["kspace"])), rss(kept)

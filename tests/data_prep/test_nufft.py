@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.trajectory_shapes import golden_radial, spiral
 from data_prep import spokes
 from data_prep.nufft import Samples, Trajectory, pooled_centres
+from recon_tf.cascade.trajectory_shapes import golden_radial, spiral
 from tests.data_prep.readers.samples import coil_images, direct_sum, fft, phantom, relative_error
 
 RNG = np.random.default_rng(0)

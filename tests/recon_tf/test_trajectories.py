@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import recon_tf
-from benchmarks.trajectory_shapes import golden_radial, spiral
 from data_prep.errors import InputError
 from data_prep.fourier import rss
 from data_prep.nufft import Samples, Trajectory
+from recon_tf.cascade.trajectory_shapes import golden_radial, spiral
 from recon_tf.physics.complex import Complex
 from recon_tf.physics.operators import Encoding
 from tests.data_prep.readers.samples import coil_images, direct_sum, fft, relative_error

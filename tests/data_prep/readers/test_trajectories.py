@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import scipy.io
 
-from benchmarks.trajectory_shapes import golden_radial, spiral
 from data_prep.dataset import open_dataset
 from data_prep.errors import InputError
 from data_prep.fourier import center_fit, rss
+from recon_tf.cascade.trajectory_shapes import golden_radial, spiral
 from tests.data_prep.readers import samples
 from tests.data_prep.readers.samples import direct_sum, fft, image_of, read, read_cfl, refusal, relative_error, run
 
