@@ -109,7 +109,7 @@ def training(name: str, _: Path, **flags: Any) -> Work:
         {key: tf.TensorSpec(array.shape) for key, array in first.items()}
     )
     steps = stepper.steps(learner, cluster.join("auto"))
-    pixels = count * np.prod(learner.patch_shape()) if learner.fixed_shapes else first["reference"].size
+    pixels = count * np.prod(learner.patch_shape()) if learner.fixed_shapes else first["clean"].size
     return Work(functools.partial(next, steps), pixels / 256**2, cost.graph_macs(graph))
 
 

@@ -6,9 +6,9 @@ import multiprocessing.pool
 import os
 import tempfile
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import safetensors.numpy
 
@@ -85,12 +85,12 @@ class Shelf:
         self.batches = {kind: collections.deque[Batch](maxlen=int(_KEPT_BATCHES * chances[kind])) for kind in chances}
         self.drawn, self.closed = 0, threading.Event()
 
-    def fill(self) -> None:
+    def fill(self, to_device: Callable[[Batch], Batch]) -> None:
         """Keeps one worker busy until the shelf is `closed`."""
         while not self.closed.is_set():
             number = next(self._numbers)
             kind = choose(self._chances, np.random.default_rng(number))
             path = self._workers.apply(self._simulate, (kind, number))
-            self.batches[kind].append(jax.device_put(safetensors.numpy.load_file(path)))
+            self.batches[kind].append(to_device(safetensors.numpy.load_file(path)))
             os.remove(path)
             self.drawn += 1

@@ -219,7 +219,7 @@ def main(flags: dict) -> None:
             platform, shelf = jax.export.default_export_platform(), jax_batches.Shelf(workers, _simulate, chances)
             traced = {kind: workers.apply_async(_trace, (kind, platform)) for kind in chances}
             compiling = {kind: threads.submit(_compile, traced[kind]) for kind in chances}
-            filling = [threads.submit(shelf.fill) for _ in range(options.workers)]
+            filling = [threads.submit(shelf.fill, jax.device_put) for _ in range(options.workers)]
             try:
                 _train(job, shelf, compiling)
             finally:

@@ -12,7 +12,7 @@ import tensorflow as tf
 import recon_tf
 from data_prep import InputError, command, make_mask
 from data_prep.dataset import open_dataset
-from data_prep.fourier import center_fit, ifftc, rss
+from data_prep.fourier import center_fit, fftc, ifftc, rss
 from data_prep.mask_source import MaskSource
 from data_prep.masks import MASK_KINDS
 from data_prep.measurement import measure
@@ -200,6 +200,16 @@ def test_examples_are_finite_even_from_a_blank_slice(brain, seed):
     assert example["kspace"].shape == (layout.coils, *layout.shape, 2)
     assert all(np.isfinite(array).all() for array in example.values())
     assert 0.05 < example["mask"].mean() < 0.95
+
+
+@pytest.mark.parametrize("coils", [1, 4])
+def test_a_trajectorys_example_is_its_target_seen_through_its_kernel(brain, coils, monkeypatch):
+    monkeypatch.setattr(examples, "receiver_noise", lambda *_: 0)
+    layout = examples.Layout(False, (48, 48), coils, trajectory=True)
+    example = examples.from_image(brain, layout, MaskSource(), np.random.default_rng(coils), augment=True)
+    wanted, given = (ifftc(np.float32(example[name]).view(np.complex64)[..., 0]) for name in ("kspace", "gridded"))
+    blurred = ifftc(fftc(np.pad(wanted, [(0, 0), (0, 48), (0, 48)])) * example["kernels"])[:, :48, :48]
+    assert np.linalg.norm(given - blurred) < 1e-3 * np.linalg.norm(given) < np.linalg.norm(given - wanted)
 
 
 def test_trains_on_measured_kspace_of_mixed_widths_and_evaluates_it(tmp_path):

@@ -15,6 +15,7 @@ from data_prep.readers import ReadOptions, read_scans
 from data_prep.slicing import Slicing
 from recon_tf import registry
 from recon_tf.cascade import examples
+from recon_tf.cascade.learner import Phase
 from recon_tf.evaluation import withheld
 from recon_tf.methods.base import ZeroFilled
 from recon_tf.runs import checkpoint
@@ -78,8 +79,8 @@ def test_one_scan_trains_on_many_splits_and_never_on_its_validation_samples(tmp_
 def test_replicas_draw_the_same_examples_from_mixed_data(tmp_path, learner_of):
     folder = write(tmp_path / "in", LINES.T, True)
     learner = learner_of(opened(folder).splits["train"])
-    assert {learner.phase(step) for step in range(12)} == {False, True}
-    for step in filter(learner.phase, range(12)):
+    assert {learner.phase(step) for step in range(12)} == {Phase.GRID, Phase.WITHHELD}
+    for step in (step for step in range(12) if learner.phase(step) is Phase.WITHHELD):
         whole, halves = learner.draw(step, range(4)), [learner.draw(step, range(n, n + 2)) for n in (0, 2)]
         np.testing.assert_array_equal(whole["kspace"], np.concatenate([half["kspace"] for half in halves]))
         known = whole["kspace"].any((1, 4))

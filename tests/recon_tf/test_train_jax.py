@@ -12,9 +12,9 @@ from data_prep.dataset import prepare_dataset
 from data_prep.mask_source import MaskSource
 from data_prep.readers import ReadOptions
 from data_prep.slicing import Slicing
-from recon_tf.cascade import examples
 from recon_tf.evaluation import metrics
 from recon_tf.runs import checkpoint
+from scripts import jax_batches
 from tests import helpers
 
 
@@ -30,12 +30,12 @@ def test_jax_improves_a_cascade_and_tensorflow_scores_it_the_same(fit, people, t
         env=os.environ | {"KERAS_BACKEND": "jax"},
         check=True,
     )
-    kind = (1, 16, 16)
-    batch = examples.whole_scans(dataset.splits["val"], (helpers.SIZE,) * 2, 1, 4, True, np.random.default_rng(kind))
+    kind = jax_batches.Kind(1, 16, 16)
+    batch = jax_batches.draw(dataset.splits["val"], kind, True, 4, tuple(kind))
 
     def psnr(folder):
         images = recon_tf.load(folder).network(batch["kspace"], batch["mask"], training=True)[..., 0]
-        return np.mean(list(map(metrics.psnr, batch["clean"][:, 0], np.maximum(images, 0))))
+        return np.mean(list(map(metrics.psnr, batch["clean"][:, 0], np.maximum(images, 0), strict=True)))
 
     assert psnr(run) == pytest.approx(checkpoint.load_notes(run / checkpoint.BEST)["val_psnr"], abs=0.01)
     assert psnr(run) > psnr(start) + 0.1
