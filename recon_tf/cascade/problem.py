@@ -57,7 +57,7 @@ class Problem(NamedTuple):
         assert self.encoding.maps is not None
         phase = coil_maps.phase_of(self.encoding.combine(smooth_coils)).apply(ops.stop_gradient)
         maps = self.encoding.maps.times(phase.apply(lambda part: part[:, :, None]))
-        encoding = self.encoding._replace(maps=maps.apply(ops.stop_gradient))
+        encoding = Encoding(self.encoding.mask, maps.apply(ops.stop_gradient), self.encoding.kernel)
         return self._replace(encoding=encoding, start=encoding.combine(self.coils)), phase
 
     def rephased(self, image: Complex, reach: float) -> tuple[Problem, Complex]:

@@ -75,11 +75,20 @@ def ifft2c(kspace: Complex) -> Complex:
     return _swapped(fft2c(_swapped(kspace)))
 
 
+def uncentred(weight: Tensor) -> Tensor:
+    """With the zero frequency first."""
+    return _shift(weight, -1)
+
+
+def convolved(image: Complex, weight: Tensor) -> Complex:
+    """`filtered`, for an `uncentred` weight."""
+    transform = _fft_of_rows if weight.shape[-2] == 1 else _fft
+    return _swapped(transform(_swapped(transform(image).scaled(weight / pixel_count(weight)))))
+
+
 def filtered(image: Complex, weight: Tensor) -> Complex:
     """`ifft2c(weight * fft2c(image))`. A circular convolution commutes with shifts, so only the weight is shifted."""
-    transform = _fft_of_rows if weight.shape[-2] == 1 else _fft
-    weighted = transform(image).scaled(_shift(weight, -1) / pixel_count(weight))
-    return _swapped(transform(_swapped(weighted)))
+    return convolved(image, uncentred(weight))
 
 
 def mirrored(mask: Tensor) -> Tensor:

@@ -1,15 +1,16 @@
 """The encoding operator in `keras.ops`."""
 
 import functools
-from typing import NamedTuple
+from typing import Any
 
 from keras import ops
 
 from recon_tf.physics.complex import Complex, Tensor, coil_sum
-from recon_tf.physics.fft import fft2c, filtered, ifft2c
+from recon_tf.physics.fft import fft2c, filtered, ifft2c, uncentred
+from recon_tf.physics.packed import convolved, pack, unpack
 
 
-class Encoding(NamedTuple):
+class Encoding:
     """The operator A = mask x FFT x sensitivity maps, from `(slice, set, row, column)` images to k-space.
 
     `maps` are `(slice, set, coil, row, column)`. Without them there is one set, and one uniform coil.
@@ -18,37 +19,44 @@ class Encoding(NamedTuple):
     `forward` gives A x after gridding, `adjoint` takes it so, and `mask` only shows where the samples lie.
     """
 
-    mask: Tensor
-    maps: Complex | None = None
-    kernel: Tensor | None = None
+    def __init__(self, mask: Tensor, maps: Complex | None = None, kernel: Tensor | None = None) -> None:
+        self.mask, self.maps, self.kernel = mask, maps, kernel
+        self._weight = uncentred(mask if kernel is None else kernel)
+        # Products with one set at a time take half as long as one that broadcasts over the sets.
+        sets = [] if maps is None else list(zip(*(ops.unstack(part, axis=1) for part in maps), strict=True))
+        self._sets = [pack(Complex(real, imag)) for real, imag in sets]
+        self._conjugates = [pack(Complex(real, -imag)) for real, imag in sets]
 
-    def _sets(self) -> list[Complex]:
-        """Products with one set at a time take half as long as one that broadcasts over the sets."""
-        assert self.maps is not None
-        return list(map(Complex, *(ops.unstack(part, axis=1) for part in self.maps), strict=True))
+    def _expand(self, image: Any) -> Any:
+        if not self._sets:
+            return image
+        images = map(type(image), *(ops.split(part, len(self._sets), axis=1) for part in image), strict=True)
+        return functools.reduce(type(image).plus, map(type(image).times, images, self._sets, strict=True))
+
+    def _combine(self, coil_images: Any) -> Any:
+        if not self._sets:
+            return coil_images
+        images = (coil_images.times(maps).apply(coil_sum) for maps in self._conjugates)
+        return type(coil_images)(*(ops.concatenate(parts, 1) for parts in zip(*images, strict=True)))
+
+    def _sampled(self, coil_images: Any) -> Any:
+        if self.kernel is None:
+            return convolved(coil_images, self._weight)
+        rows, columns = ops.shape(coil_images[0])[-2:]
+        padded = coil_images.apply(lambda part: ops.pad(part, [[0, 0], [0, 0], [0, rows], [0, columns]]))
+        return convolved(padded, self._weight).apply(lambda part: part[..., :rows, :columns])
 
     def expand(self, image: Complex) -> Complex:
         """An image to coil images."""
-        if self.maps is None:
-            return image
-        sets = self._sets()
-        images = map(Complex, *(ops.split(part, len(sets), axis=1) for part in image), strict=True)
-        return functools.reduce(Complex.plus, map(Complex.times, images, sets, strict=True))
+        return unpack(self._expand(pack(image)))
 
     def combine(self, coil_images: Complex) -> Complex:
         """The adjoint of `expand`."""
-        if self.maps is None:
-            return coil_images
-        images = (coil_images.times_conj(maps).apply(coil_sum) for maps in self._sets())
-        return Complex(*(ops.concatenate(parts, 1) for parts in zip(*images, strict=True)))
+        return unpack(self._combine(pack(coil_images)))
 
     def sampled(self, coil_images: Complex) -> Complex:
         """The zero-filled or gridded images of these images' samples."""
-        if self.kernel is None:
-            return filtered(coil_images, self.mask)
-        rows, columns = ops.shape(coil_images.real)[-2:]
-        padded = coil_images.apply(lambda part: ops.pad(part, [[0, 0], [0, 0], [0, rows], [0, columns]]))
-        return filtered(padded, self.kernel).apply(lambda part: part[..., :rows, :columns])
+        return unpack(self._sampled(pack(coil_images)))
 
     def forward(self, image: Complex) -> Complex:
         """A x."""
@@ -62,7 +70,7 @@ class Encoding(NamedTuple):
 
     def normal(self, image: Complex) -> Complex:
         """A* A x."""
-        return self.combine(self.sampled(self.expand(image)))
+        return unpack(self._combine(self._sampled(self._expand(pack(image)))))
 
     def correction(self, image: Complex, zero_filled: Complex) -> Complex:
         """A* (y - A x), given `zero_filled` = A* y. With one coil, adding it puts the measured samples back."""
