@@ -9,6 +9,8 @@ import platform
 import shutil
 import sys
 
+import numpy as np
+
 from data_prep import command
 
 log = logging.getLogger(__name__)
@@ -20,6 +22,15 @@ def _reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def avoid_slow_convolutions() -> None:
+    """Without AVX-512, oneDNN convolves a single image with its reference code, hundreds of times as slowly.
+
+    TensorFlow would turn it on for every x86 processor under Windows, and under Linux for those with AVX-VNNI.
+    """
+    if "X86_V4" in np.show_config("dicts")["SIMD Extensions"].get("not found", ()):
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
 def _import_quietly() -> None:
@@ -50,6 +61,7 @@ def import_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    avoid_slow_convolutions()
     if command.running:
         _reuse_freed_memory()
         gc.disable()  # the import makes many lasting objects, which the collector would search again and again

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +74,23 @@ def test_a_driver_without_a_usable_gpu_is_noted(monkeypatch, caplog, visible, no
     with caplog.at_level(logging.INFO):
         startup.note_unused_gpu()
     assert ("finds no GPU" in caplog.text) == noted
+
+
+@pytest.mark.parametrize(
+    ("lacking", "chosen", "expected"),
+    [
+        (["X86_V4", "AVX512_SPR"], {}, "0"),
+        (["AVX512_SPR"], {}, None),
+        (["X86_V4"], {"TF_ENABLE_ONEDNN_OPTS": "1"}, "1"),
+    ],
+)
+def test_onednn_is_off_on_x86_without_avx512_unless_it_is_asked_for(monkeypatch, lacking, chosen, expected):
+    real = np.show_config("dicts")["SIMD Extensions"]
+    assert platform.machine() != "x86_64" or "X86_V4" in {name for names in real.values() for name in names}
+    monkeypatch.setattr(np, "show_config", lambda mode: {"SIMD Extensions": {"not found": lacking}})
+    monkeypatch.setattr(os, "environ", dict(chosen))
+    startup.avoid_slow_convolutions()
+    assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
 
 
 def test_gpu_memory_is_taken_as_it_is_needed():
