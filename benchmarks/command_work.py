@@ -11,7 +11,11 @@ import h5py
 import numpy as np
 
 from benchmarks.model_work import Work, scanned
-from data_prep.dataset import SAMPLE
+from data_prep.dataset import SAMPLE, open_dataset
+from data_prep.fourier import ifftc
+from data_prep.nufft import Trajectory
+from recon_tf.cascade import simulator
+from recon_tf.cascade.trajectory_shapes import golden_radial
 from recon_tf.deployment.formats import FORMATS
 
 # A child's peak memory starts from its parent's, so a small process stands between the benchmark and the command.
@@ -43,6 +47,19 @@ def reconstruct(model: str, slices: int, coils: int, shape: tuple[int, int], fol
     return process(
         f"-m recon_tf.reconstruct --model {model} --input {{in}}/scan.h5 --output {{out}}/scan.nii.gz", folder
     )
+
+
+def radial(model: str, slices: int, folder: Path) -> Work:
+    """Golden-angle spokes at 4x, for 8 coils and a 256x256 image, from NumPy files to NIfTI."""
+    points = golden_radial(256, 4)
+    signal = simulator.simulate(open_dataset(None, ("val",)).splits["val"][8], (256, 256), 8, np.random.default_rng(0))[
+        0
+    ]
+    values = Trajectory(points.reshape(-1, 2), (256, 256)).forward(ifftc(signal)).reshape(8, *points.shape[:2])
+    np.save(folder / "points.npy", points)
+    np.save(folder / "scan.npy", np.broadcast_to(np.complex64(values), (slices, *values.shape)))
+    flags = "--input {in}/scan.npy --trajectory {in}/points.npy --axes slice,coil,spoke,sample --output {out}/a.nii.gz"
+    return process(f"-m recon_tf.reconstruct --model {model} {flags}", folder)
 
 
 def train(volumes: int, epochs: int, folder: Path) -> Work:
@@ -77,5 +94,10 @@ WORK: dict[str, Callable[[Path], Work]] = {
         for slices in (1, 30, 300)
         for coils, shape in ((1, (256, 256)), (8, (256, 256)), (32, (256, 256)), (15, (640, 372)))
         if model == "cascade" or coils > 1
+    },
+    **{
+        f"command radial {model} {slices}": functools.partial(radial, model, slices)
+        for model in ("cascade", "zero_filled")
+        for slices in (1, 30, 300)
     },
 }
