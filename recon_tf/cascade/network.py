@@ -9,6 +9,9 @@ from recon_tf.cascade.problem import Problem, changes, if_several, real_problem,
 from recon_tf.nn.layers import Network, crop_like, pad_to_multiple
 from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum, root
 
+# The last stage smooths clean data too much, so a denoised image takes a part of one more step towards the samples.
+_LAST_STEP, _LAST_DOUBT = 0.8, 60.0  # chosen on simulated validation scans
+
 
 def _channels(planes: Sequence[Tensor]) -> Tensor:
     """`(slice, 1, row, column)` planes as a stage's input."""
@@ -27,6 +30,10 @@ def _evidence(image: Complex, change: Complex, start: Complex) -> list[Tensor]:
 
 def _mean_power(image: Complex) -> Tensor:
     return ops.mean(coil_sum(image.power()), PLANE, keepdims=True)
+
+
+def _noise_share(problem: Problem) -> Tensor:
+    return ops.divide_no_nan(problem.level**2, _mean_power(problem.start))
 
 
 def _facts(problem: Problem, power: Tensor, overlap: Tensor) -> Tensor:
@@ -70,7 +77,7 @@ class Cascade(Network):
     def _real_image(self, problem: Problem) -> Complex:
         """The last stage's image."""
         image = start = problem.start
-        noise, noise_share = 4 * problem.level + start.imag, ops.divide_no_nan(problem.level**2, _mean_power(start))
+        noise, noise_share = 4 * problem.level + start.imag, _noise_share(problem)
         change, carried = start.apply(ops.zeros_like), list[Tensor]()
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
             (update,), carried = stage(_channels([*_evidence(image, change, start), noise]), *carried)
@@ -84,7 +91,7 @@ class Cascade(Network):
         """The problem with its last maps, and the last stage's `(slice, 2, row, column)` image."""
         assert self.control is not None and problem.encoding.maps is not None
         image, power = problem.start, _mean_power(problem.start)
-        size, noise_share = root(power), ops.divide_no_nan(problem.level**2, power)
+        size, noise_share = root(power), _noise_share(problem)
         overlap = root(coil_sum(problem.encoding.maps.power()[:, 1]))
         outer, noise = (4 * level + ops.zeros_like(overlap) for level in (problem.level, problem.noise))
         context = [noise, overlap * size, problem.emptiness * size]
@@ -137,8 +144,9 @@ class Cascade(Network):
         else:
             problem = scan_problem(kspace, mask, calibration, maps, kernels, lines)
             problem, image = self._scan_image(problem)
-            encoding = problem.encoding
-            kept = encoding.complete(image.plus(encoding.correction(image, problem.start)), problem.coils)
+            encoding, change = problem.encoding, problem.encoding.correction(image, problem.start)
+            kept = encoding.complete(image.plus(change), problem.coils)
+            image = image.plus(change.scaled(_LAST_STEP / (1 + _LAST_DOUBT * _noise_share(problem))))
             outside = kept.minus(encoding.expand(encoding.combine(kept)))
             power = coil_sum(outside.power())
             own = encoding.expand(image).plus(outside.scaled(ops.sqrt(self.combination(power) / (power + 1e-9) + 1e-8)))
