@@ -59,7 +59,7 @@ def radial(model: str, slices: int, folder: Path) -> Work:
     np.save(folder / "points.npy", points)
     np.save(folder / "scan.npy", np.broadcast_to(np.complex64(values), (slices, *values.shape)))
     flags = "--input {in}/scan.npy --trajectory {in}/points.npy --axes slice,coil,spoke,sample --output {out}/a.nii.gz"
-    return process(f"-m recon_tf.reconstruct --model {model} {flags}", folder)
+    return process(f"-m recon_tf.reconstruct --model {model} --matrix 256 {flags}", folder)
 
 
 def train(volumes: int, epochs: int, folder: Path) -> Work:
