@@ -80,7 +80,7 @@ def no_kinks(monkeypatch):
 
 
 # SwinMR is left out: each replica draws its own slices' dropped paths.
-@pytest.mark.parametrize("name", helpers.models("sara_gan", "cascade", others=["vigu4"]))
+@pytest.mark.parametrize("name", helpers.models("cascade", others=["sara_gan", "vigu4"]))
 def test_two_replicas_give_the_gradients_of_one(differences, name):
     assert cluster.join("mirrored").replicas == 2
     assert max(differences(name, strategy="mirrored")) < 2e-3
