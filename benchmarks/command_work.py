@@ -51,10 +51,8 @@ def reconstruct(model: str, slices: int, coils: int, shape: tuple[int, int], fol
 
 def radial(model: str, slices: int, folder: Path) -> Work:
     """Golden-angle spokes at 4x, for 8 coils and a 256x256 image, from NumPy files to NIfTI."""
-    points = golden_radial(256, 4)
-    signal = simulator.simulate(open_dataset(None, ("val",)).splits["val"][8], (256, 256), 8, np.random.default_rng(0))[
-        0
-    ]
+    points, image = golden_radial(256, 4), open_dataset(None, ("val",)).splits["val"][8]
+    signal = simulator.simulate(image, (256, 256), 8, np.random.default_rng(0)).signal
     values = Trajectory(points.reshape(-1, 2), (256, 256)).forward(ifftc(signal)).reshape(8, *points.shape[:2])
     np.save(folder / "points.npy", points)
     np.save(folder / "scan.npy", np.broadcast_to(np.complex64(values), (slices, *values.shape)))

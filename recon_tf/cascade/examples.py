@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import threading
 
 import numpy as np
 from numpy.random import Generator
@@ -29,6 +30,7 @@ _WIDTHS = {0.25: 0.08, 0.375: 0.08, 0.5: 0.3, 0.625: 0.1, 0.75: 0.1, 1.0: 0.3, 1
 _REFERENCE_SCANS, _PHANTOMS = 0.15, 0.07
 _TRAJECTORY_SHARE = 0.14
 _TRAJECTORY_SCANS = {(1, 0.5): 0.2, (1, 0.7): 0.2, (2, 0.5): 0.1, (4, 0.4): 0.15, (4, 0.55): 0.15, (10, 0.3): 0.2}
+_TRANSFORMING = threading.Lock()  # threads share trajectories, and a FINUFFT plan has one work array
 _WITHHELD = (0.15, 0.4)  # the range of the share of samples outside the ACS
 
 
@@ -121,8 +123,9 @@ def from_real_image(image: np.ndarray, layout: Layout, masks: MaskSource, rng: G
 
 def _along_trajectory(signal: np.ndarray, rng: Generator) -> Example:
     trajectory, images = trajectory_shapes.random_trajectory(signal.shape[-1], rng), ifftc(signal)
-    values = trajectory.forward(images)
-    given = measure_samples(Samples(values + receiver_noise(values.shape, rng), trajectory))
+    with _TRANSFORMING:
+        values = trajectory.forward(images)
+        given = measure_samples(Samples(values + receiver_noise(values.shape, rng), trajectory))
     example = _example(signal, given.mask, rss(images), given.kspace if len(signal) == 1 else given.calibration)
     return example | {"gridded": as_pairs(given.kspace), "kernels": trajectory.kernel[None]}
 

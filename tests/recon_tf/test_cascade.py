@@ -17,6 +17,7 @@ from data_prep.mask_source import MaskSource
 from data_prep.masks import MASK_KINDS
 from data_prep.measurement import measure
 from recon_tf.cascade import examples, simulator
+from recon_tf.cascade.learner import Phase
 from recon_tf.deployment.formats import export_model
 from recon_tf.evaluation.metrics import psnr
 from recon_tf.methods.base import as_pairs
@@ -210,6 +211,15 @@ def test_a_trajectorys_example_is_its_target_seen_through_its_kernel(brain, coil
     wanted, given = (ifftc(np.float32(example[name]).view(np.complex64)[..., 0]) for name in ("kspace", "gridded"))
     blurred = ifftc(fftc(np.pad(wanted, [(0, 0), (0, 48), (0, 48)])) * example["kernels"])[:, :48, :48]
     assert np.linalg.norm(given - blurred) < 1e-3 * np.linalg.norm(given) < np.linalg.norm(given - wanted)
+
+
+def test_steps_along_trajectories_lower_their_loss_unless_a_mask_is_given(dataset):
+    learner, fixed = (helpers.learner_of("cascade", dataset, masks) for masks in (MaskSource(), helpers.MASK))
+    assert {fixed.phase(step) for step in range(40)} == {Phase.GRID}
+    step = next(step for step in range(40) if learner.phase(step) is Phase.TRAJECTORY)
+    batch = {name: tf.constant(array) for name, array in learner.draw(step, range(2)).items()}
+    first, *_, last = (learner.step(batch, Phase.TRAJECTORY)["log_error"] for _ in range(3))
+    assert last < first
 
 
 def test_trains_on_measured_kspace_of_mixed_widths_and_evaluates_it(tmp_path):
