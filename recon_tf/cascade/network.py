@@ -150,7 +150,7 @@ class Cascade(Network):
             outside = kept.minus(encoding.expand(encoding.combine(kept)))
             power = coil_sum(outside.power())
             own = encoding.expand(image).plus(outside.scaled(ops.sqrt(self.combination(power) / (power + 1e-9) + 1e-8)))
-        return kept.scaled(problem.scale), own.scaled(problem.scale)
+        return problem.restored(kept), problem.restored(own)
 
     def coil_images(
         self,

@@ -11,6 +11,7 @@ from recon_tf.physics.autocalibration import eigenmaps
 from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum
 from recon_tf.physics.fft import PORTABLE, filtered, hann, ifft2c, mirrored, pixel_count, rolled
 from recon_tf.physics.operators import Encoding
+from recon_tf.physics.whitening import mixed, whitening
 
 _GRADIENTS, _LEAST_DAMPING, _NOISE_DAMPING = 3, 0.03, 30.0
 
@@ -41,6 +42,7 @@ class Problem(NamedTuple):
         level: An upper estimate of one coil's noise.
         noise: A closer estimate, from the calibration data. With one coil it is `level`.
         emptiness, distance: As from `eigenmaps` and `echo_distance`.
+        colouring: The matrix that undoes the coils' whitening.
     """
 
     encoding: Encoding
@@ -51,6 +53,11 @@ class Problem(NamedTuple):
     noise: Tensor = None
     emptiness: Tensor = None
     distance: Tensor = None
+    colouring: Complex | None = None
+
+    def restored(self, coil_images: Complex) -> Complex:
+        """As the scanner's own coils see them, in its units."""
+        return (coil_images if self.colouring is None else mixed(self.colouring, coil_images)).scaled(self.scale)
 
     def aligned(self, smooth_coils: Complex) -> tuple[Problem, Complex]:
         """With maps that carry the phase of `smooth_coils`, so that its images are real; and that phase."""
@@ -90,15 +97,15 @@ def _dot(one: Complex, other: Complex) -> Tensor:
     return ops.sum(one.real * other.real + one.imag * other.imag, (1, 2, 3), keepdims=True)
 
 
-def _scaled(kspace: Tensor, mask: Tensor) -> tuple[Complex, Tensor]:
-    kspace = kspace * mask[..., None]
-    scale = 4 * ops.max(ops.abs(kspace), axis=(1, 2, 3, 4))[:, None, None, None] * ops.rsqrt(pixel_count(mask))
-    return Complex.from_pairs(ops.divide_no_nan(kspace, scale[..., None])), scale
+def _scaled(kspace: Complex) -> tuple[Complex, Tensor]:
+    largest = ops.maximum(*kspace.apply(lambda part: ops.max(ops.abs(part), axis=(1, 2, 3), keepdims=True)))
+    scale = 4 * largest * ops.rsqrt(pixel_count(kspace.real))
+    return kspace.apply(lambda part: ops.divide_no_nan(part, scale)), scale
 
 
 def real_problem(kspace: Tensor, mask: Tensor) -> Problem:
     """For a real-valued image, each of whose samples also gives its mirror image."""
-    (measured, scale), twins = _scaled(kspace, mask), mirrored(mask)
+    (measured, scale), twins = _scaled(Complex.from_pairs(kspace).scaled(mask)), mirrored(mask)
     plane = coil_sum(ifft2c(measured.scaled(2 / (1 + twins))).real)  # of one coil, which a graph now knows
     image = Complex.from_real(plane)
     return Problem(Encoding(ops.maximum(mask, twins)), image, image, scale, coil_maps.outer_level(measured, mask))
@@ -112,16 +119,20 @@ def scan_problem(
     With a trajectory's `kernel`, k-space is that of gridded images, and none of it is dropped. `lines` promises
     a mask of whole columns.
     """
-    measured, scale = _scaled(kspace, mask if kernel is None else ops.ones_like(mask))
+    measured, scale = _scaled(Complex.from_pairs(kspace).scaled(mask if kernel is None else 1.0))
+    whiten, colouring = whitening(measured)
+    measured, gain = _scaled(mixed(whiten, measured))
     level, like = coil_maps.outer_level(measured, mask), measured.real
-    acs = measured if calibration is None else _scaled(calibration, ops.ones_like(calibration[:, :1, ..., 0]))[0]
+    acs = measured if calibration is None else _scaled(mixed(whiten, Complex.from_pairs(calibration)))[0]
     found = if_several(like, lambda: eigenmaps(acs, like), coil_maps.uniform_maps(like, level))
     if maps is not None:
-        found = coil_maps.with_given_maps(found, Complex.from_pairs(maps))
+        found = coil_maps.with_given_maps(
+            found, mixed(whiten.apply(lambda part: part[:, None]), Complex.from_pairs(maps))
+        )
     encoding = Encoding(
         ops.max(mask, 2, keepdims=True) if lines else mask, coil_maps.as_sets(found.first, found.second), kernel
     )
     distance = coil_maps.echo_distance(measured)
     coils, noise = ifft2c(measured), ops.minimum(found.noise, level)
-    problem = Problem(encoding, coils, coils, scale, level, noise, found.emptiness, distance)
+    problem = Problem(encoding, coils, coils, scale * gain, level, noise, found.emptiness, distance, colouring)
     return problem.aligned(ifft2c(measured.scaled(coil_maps.calibration_window(mask, distance))))[0]

@@ -56,12 +56,12 @@ def _patches(x: Tensor) -> Tensor:
     return ops.reshape(flat, (count, -1, side**2))
 
 
-def _size(matrix: Complex) -> Tensor:
+def frobenius(matrix: Complex) -> Tensor:
     """The Frobenius norm."""
     return ops.sqrt(ops.sum(matrix.power(), axis=(-2, -1), keepdims=True) + TINY)
 
 
-def _identity(like: Tensor) -> Tensor:
+def identity_like(like: Tensor) -> Tensor:
     index = ops.arange(ops.shape(like)[-1])
     return ops.cast(ops.equal(index[:, None], index), "float32")
 
@@ -77,7 +77,7 @@ def _signal_space(box: Complex) -> tuple[Complex, Tensor]:
     weight = whole * ops.power(ops.mean(power, axis=1, keepdims=True) + 1e-12, -_WEIGHTING)
     patches = box.apply(_patches).scaled(ops.sqrt(weight))
     covariance = patches.matmul(patches.adjoint())
-    size, identity = _size(covariance), _identity(covariance.real)
+    size, identity = frobenius(covariance), identity_like(covariance.real)
     steps = [covariance.scaled(1 / size)]
     for _ in range(_DOUBLINGS):
         steps.append(steps[-1].scaled(2.0).minus(steps[-1].matmul(steps[-1])))
@@ -121,9 +121,9 @@ def _pixel_matrices(projector: Complex, coils: Tensor) -> Complex:
 def _sharpened(matrices: Complex, squarings: int) -> Complex:
     """A high power of each matrix, at unit size."""
     for _ in range(squarings):
-        matrices = matrices.scaled(1 / _size(matrices))
+        matrices = matrices.scaled(1 / frobenius(matrices))
         matrices = matrices.matmul(matrices)
-    return matrices.scaled(1 / _size(matrices))
+    return matrices.scaled(1 / frobenius(matrices))
 
 
 def _leading_value(matrices: Complex, sharpened: Complex) -> Tensor:
@@ -156,7 +156,7 @@ def eigenmaps(calibration: Complex, like: Tensor) -> Eigenmaps:
     box = box.scaled(1 / scale)
     projector, noise = _signal_space(box)
     matrices = _pixel_matrices(projector, coils)
-    identity = _identity(matrices.real)
+    identity = identity_like(matrices.real)
 
     frequencies = np.arange(BOX) - BOX // 2
     window = np.exp(-4 * (frequencies[:, None] ** 2 + frequencies**2) / _START_REACH**2).astype(np.float32)
