@@ -69,6 +69,12 @@ def vgg():
 
 
 @pytest.fixture
+def small_vgg_input(monkeypatch):
+    """SARA-GAN's perceptual loss would enlarge the tests' small slices to 244x244."""
+    monkeypatch.setattr("sara_gan_tf.losses._VGG_SIZE", helpers.SIZE - 2)
+
+
+@pytest.fixture
 def page():
     """A page in headless Chromium. The test fails if a script fails or anything is fetched from outside the file."""
     from playwright.sync_api import sync_playwright

@@ -28,12 +28,10 @@ def _evidence(image: Complex, change: Complex, start: Complex) -> list[Tensor]:
     return [*image, *change.scaled(8.0), *image.minus(start).scaled(4.0)]
 
 
-def _mean_power(image: Complex) -> Tensor:
-    return ops.mean(coil_sum(image.power()), PLANE, keepdims=True)
-
-
-def _noise_share(problem: Problem) -> Tensor:
-    return ops.divide_no_nan(problem.level**2, _mean_power(problem.start))
+def _powers(problem: Problem) -> tuple[Tensor, Tensor]:
+    """The mean power of the starting image, and the noise's share of it."""
+    power = ops.mean(coil_sum(problem.start.power()), PLANE, keepdims=True)
+    return power, ops.divide_no_nan(problem.level**2, power)
 
 
 def _facts(problem: Problem, power: Tensor, overlap: Tensor) -> Tensor:
@@ -77,7 +75,7 @@ class Cascade(Network):
     def _real_image(self, problem: Problem) -> Complex:
         """The last stage's image."""
         image = start = problem.start
-        noise, noise_share = 4 * problem.level + start.imag, _noise_share(problem)
+        noise, noise_share = 4 * problem.level + start.imag, _powers(problem)[1]
         change, carried = start.apply(ops.zeros_like), list[Tensor]()
         for stage, step in zip(self.stages, (*self.steps, None), strict=True):
             (update,), carried = stage(_channels([*_evidence(image, change, start), noise]), *carried)
@@ -90,8 +88,8 @@ class Cascade(Network):
     def _scan_image(self, problem: Problem) -> tuple[Problem, Complex]:
         """The problem with its last maps, and the last stage's `(slice, 2, row, column)` image."""
         assert self.control is not None and problem.encoding.maps is not None
-        image, power = problem.start, _mean_power(problem.start)
-        size, noise_share = root(power), _noise_share(problem)
+        image, (power, noise_share) = problem.start, _powers(problem)
+        size = root(power)
         overlap = root(coil_sum(problem.encoding.maps.power()[:, 1]))
         outer, noise = (4 * level + ops.zeros_like(overlap) for level in (problem.level, problem.noise))
         context = [noise, overlap * size, problem.emptiness * size]
@@ -146,7 +144,7 @@ class Cascade(Network):
             problem, image = self._scan_image(problem)
             encoding, change = problem.encoding, problem.encoding.correction(image, problem.start)
             kept = encoding.complete(image.plus(change), problem.coils)
-            image = image.plus(change.scaled(_LAST_STEP / (1 + _LAST_DOUBT * _noise_share(problem))))
+            image = image.plus(change.scaled(_LAST_STEP / (1 + _LAST_DOUBT * _powers(problem)[1])))
             outside = kept.minus(encoding.expand(encoding.combine(kept)))
             power = coil_sum(outside.power())
             own = encoding.expand(image).plus(outside.scaled(ops.sqrt(self.combination(power) / (power + 1e-9) + 1e-8)))

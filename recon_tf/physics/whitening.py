@@ -10,7 +10,7 @@ from recon_tf.physics.fft import filtered, frequencies, ifft2c
 
 _SMOOTHING, _CHOOSINESS = 180.0, 4  # a Gaussian of 3 pixels; a pixel's weight falls with this power of its energy
 _SHRINKAGE = 0.5  # of the mean variance. Aliased edges leak into the estimate, so it is trusted only in part
-_ITERATIONS = 8
+_LEAST_SHRINKAGE, _ITERATIONS = 0.06, 8  # of the norm, so that this many converge for any coils
 
 
 class Whitening(NamedTuple):
@@ -48,7 +48,7 @@ def whitening(kspace: Complex) -> Whitening:
     """The shrunk covariance to the powers -1/2 and 1/2, up to a factor, by Newton and Schulz's iteration."""
     covariance = noise_covariance(kspace)
     identity = Complex.from_real(identity_like(covariance.real) + ops.zeros_like(covariance.real))
-    root = covariance.plus(identity.scaled(_SHRINKAGE))
+    root = covariance.plus(identity.scaled(ops.maximum(_SHRINKAGE, _LEAST_SHRINKAGE * frobenius(covariance))))
     root, inverse_root = root.scaled(1 / frobenius(root)), identity
     for _ in range(_ITERATIONS):
         step = identity.scaled(1.5).minus(inverse_root.matmul(root).scaled(0.5))

@@ -1,4 +1,4 @@
-"""Properties of every model in the table, at its tiny size."""
+"""Properties of every network in the table, at its tiny size."""
 
 import numpy as np
 import pytest
@@ -12,6 +12,8 @@ from recon_tf.runs import checkpoint
 from tests.helpers import head, models, numpy_fft, stored
 
 ARCHITECTURES = ("sara_gan", "dawgan", "vigu4", "swinmr", "npidd_gan", "cascade")
+# The other models share one of these networks, and differ only in their train step.
+VARIANTS = ("ra_gan", "sara_gan_nosn", "vigu2", "cascade_magnitude")
 
 
 def assert_same(found, expected, name):
@@ -19,7 +21,7 @@ def assert_same(found, expected, name):
     assert np.quantile(np.abs(found - expected), 1 if registry.get_recipe(name).continuous else 0.99) < 0.02
 
 
-@pytest.mark.parametrize("name", models(*ARCHITECTURES))
+@pytest.mark.parametrize("name", models(*ARCHITECTURES, others=VARIANTS))
 def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
     model = registry.load_trained(fit(name, tmp_path / "run", max_steps=2, learning_rate=0.02, schedule="paper"))
     assert len(checkpoint.named_weights(model.network)) == len(model.network.weights)

@@ -11,6 +11,7 @@ from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.physics.complex import Complex
 from recon_tf.physics.fft import fft2c, ifft2c, mirrored
 from recon_tf.physics.operators import Encoding, undersample
+from recon_tf.physics.whitening import noise_covariance, whitening
 from tests.data_prep.readers import samples
 from tests.helpers import numpy_fft, random_complex
 
@@ -83,6 +84,25 @@ def test_the_outer_level_finds_the_noise():
     kspace = numpy_fft(np.outer(np.hanning(96), np.hanning(96))) + 0.03 * random_complex((1, 4, 96, 96)) / np.sqrt(2)
     level = outer_level(tensor(kspace), np.float32(make_mask("gauss1d", 40, (96, 96))))
     assert np.asarray(level).item() == pytest.approx(0.03, rel=0.1)
+
+
+def test_correlated_noise_is_found_beside_an_undersampled_object_and_evened_out():
+    mixing = np.eye(4) + 0.6 * random_complex((4, 4), 1)
+    truth = mixing @ mixing.conj().T
+    truth *= 4 / np.trace(truth).real
+    signal = 100 * (np.hypot(*np.ogrid[-64:64, -64:64]) < 30) * random_complex((4, 1, 1), 2)
+    noise = np.einsum("ab,bij->aij", mixing, random_complex((4, 128, 128), 3))
+    kspace = tensor(numpy_fft(signal + noise)[None] * (np.arange(128) % 3 == 0))
+    np.testing.assert_allclose(noise_covariance(kspace).to_array()[0], truth, atol=0.15)
+    whiten = whitening(kspace).forward.to_array()[0]
+    spread = np.linalg.eigvalsh(whiten @ truth @ whiten.conj().T)
+    assert spread.max() / spread.mean() < 0.7 * np.linalg.eigvalsh(truth).max()
+
+
+@pytest.mark.parametrize(("coils", "scale"), [(1, 1), (4, 0), (128, 1)])
+def test_whitening_is_undone_even_where_all_coils_see_the_same(coils, scale):
+    forward, inverse = whitening(tensor(scale * random_complex((1, coils, 1, 1)) * random_complex((16, 16))))
+    close(inverse.matmul(forward), np.eye(coils)[None])
 
 
 def test_gradients_are_finite_at_zero():
