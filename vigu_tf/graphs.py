@@ -27,9 +27,9 @@ _STAGES = ("encoder 1", "encoder 2", "encoder 3", "bottleneck")
 class Options:
     """What to draw."""
 
-    model: str = option("A run folder of vigu4, vigu2 or their GAN variants.")
     input: Path = option("A scan, in any format that reconstruct reads.")
     output: Path = option("A .png figure, or an .html page on which any patch can be clicked.")
+    model: str = option("A run folder of vigu4, vigu2 or their GAN variants.", "vigu4_gauss1d_30")
     slice: int | None = option("Which of the non-empty slices, from 0; by default the middle one.", None, least=0)
     node: str | None = option("A pixel inside the chosen node, as row,column; by default the centre.", None)
     stage: int | None = option("Only this encoder stage, 1 to 3, or 4 for the bottleneck.", None, least=1)

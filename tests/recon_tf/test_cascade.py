@@ -109,9 +109,10 @@ def test_bad_arrays_name_the_cause(kspace, mask, cause):
         ZERO_FILLED.reconstruct(kspace, mask)
 
 
-@pytest.mark.parametrize("name", ["cascade", "cascade_magnitude"])
+@pytest.mark.parametrize("name", checkpoint.shipped_models())
 def test_shipped_files_are_small_and_have_a_card(name):
-    assert sum(path.stat().st_size for path in checkpoint.find_model(name).iterdir()) < 10e6
+    limit = 10e6 if name.startswith("cascade") else 40e6
+    assert sum(path.stat().st_size for path in checkpoint.find_model(name).iterdir()) < limit
     assert "not diagnosis" in (checkpoint.find_model(name) / "README.md").read_text(encoding="utf-8")
 
 
