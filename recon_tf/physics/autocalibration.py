@@ -62,6 +62,7 @@ def frobenius(matrix: Complex) -> Tensor:
 
 
 def identity_like(like: Tensor) -> Tensor:
+    """The identity matrix of the last axis's size."""
     index = ops.arange(ops.shape(like)[-1])
     return ops.cast(ops.equal(index[:, None], index), "float32")
 
