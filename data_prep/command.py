@@ -159,6 +159,11 @@ def parse_options(groups: Sequence[type], options: Mapping[str, Any]) -> list[di
     return parse_flags("", groups, [f"--{name}={value}" for name, value in each_value(options) if value is not None])
 
 
+def _stop(number: int, _: object) -> None:
+    sys.unraisablehook = lambda _: None  # an object that the signal leaves half made would complain as it is freed
+    sys.exit(128 + number)
+
+
 def run(summary: str, main: Callable[..., Any], *groups: type, unlisted: Sequence[str] = ()) -> None:
     """Calls `main` with the given flags of each dataclass in `groups`, and reports bad input in one line.
 
@@ -169,7 +174,7 @@ def run(summary: str, main: Callable[..., Any], *groups: type, unlisted: Sequenc
     tqdm.set_lock(threading.RLock())  # its own lock starts a second process, which outlives a killed command
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # so that scratch folders are removed
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+            signal.signal(getattr(signal, name), _stop)
     typing.cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # names need not be UTF-8
     loggers = [logging.getLogger(name) for name in _PACKAGES]
     for logger in loggers:

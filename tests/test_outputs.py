@@ -222,6 +222,18 @@ def test_a_stopped_job_leaves_no_hidden_scans(tmp_path, number):
     assert os.listdir(output) == ["other.npy"]
 
 
+def test_a_signal_inside_a_constructor_stops_quietly(tmp_path):
+    (tmp_path / "half.py").write_text(
+        "import signal\nfrom data_prep import command\n"
+        "class Half:\n"
+        "    def __init__(self): signal.raise_signal(signal.SIGTERM); self.mode = 1\n"
+        "    def __del__(self): self.mode\n"
+        "command.run('', Half)"
+    )
+    path = f"{helpers.ROOT}{os.pathsep}{tmp_path}"
+    assert helpers.run("half", PYTHONPATH=path) == (128 + signal.SIGTERM, "", "")
+
+
 def test_a_full_disk_is_named_however_the_library_puts_it(tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)
     for free, error in (
