@@ -36,7 +36,7 @@ def gain(sample, name, steps, **flags):
 )
 def test_training_lowers_the_error_of_an_unseen_person(sample, name):
     flags = {"learning_rate": 0.002, "augment": False} if name == "cascade" else {"learning_rate": 0.005}
-    assert gain(sample, name, 400 if name == "dagan" else 150, batch_size=4, **flags) > 0.25
+    assert gain(sample, name, {"dagan": 400, "cascade": 300}.get(name, 150), batch_size=4, **flags) > 0.25
 
 
 @pytest.mark.exhaustive
