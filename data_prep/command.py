@@ -1,5 +1,6 @@
 """Commands: absl flags declared as dataclass fields, a short `--help`, one-line errors and progress."""
 
+import contextlib
 import dataclasses
 import io
 import logging
@@ -191,6 +192,18 @@ def run(summary: str, main: Callable[..., Any], *groups: type, unlisted: Sequenc
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)
+
+
+@contextlib.contextmanager
+def without(*modules: str) -> Iterator[None]:
+    """In a command, these modules seem not to be installed, so that a library skips importing its optional extras."""
+    hidden = set(modules).difference(sys.modules) if running else set()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 class Progress:

@@ -134,7 +134,8 @@ def build_network(record: RunRecord) -> Any:
     """The untrained Keras model that a record describes, with its variables made."""
     recipe = get_recipe(record.model)
     network = recipe.network(**record.network)
-    network(*recipe.method.blank_inputs(64))
+    if not network.built:
+        network(*recipe.method.blank_inputs(64))
     return network
 
 

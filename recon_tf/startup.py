@@ -15,6 +15,8 @@ from data_prep import command
 
 log = logging.getLogger(__name__)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+# For audio, galleries and tables, TensorFlow and Keras import any of these that is installed: a third of their time.
+_EXTRAS = ("scipy.signal", "scipy.sparse", "matplotlib", "pandas", "sklearn", "jax")
 
 
 def _reuse_freed_memory() -> None:
@@ -66,7 +68,8 @@ def import_tensorflow() -> None:
         _reuse_freed_memory()
         gc.disable()  # the import makes many lasting objects, which the collector would search again and again
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
-        _import_quietly()
+        with command.without(*_EXTRAS):
+            _import_quietly()
     if command.running:
         gc.freeze()
         gc.enable()

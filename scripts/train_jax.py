@@ -26,7 +26,6 @@ from recon_tf.cascade import objective
 from recon_tf.cascade.fields import choose
 from recon_tf.cascade.network import Cascade
 from recon_tf.methods.base import zero_filled
-from recon_tf.methods.trained import KspaceModel
 from recon_tf.runs import checkpoint
 from recon_tf.runs.record import RunRecord, read_record
 from recon_tf.training.run_folder import FLAGFILE
@@ -66,7 +65,6 @@ class Job:
     def network(self) -> Cascade:
         """With the starting weights."""
         network = Cascade(**self.start.network)
-        network(*(keras.KerasTensor(one.shape) for one in KspaceModel.blank_inputs(64)), training=True)
         weights = checkpoint.find_model(self.options.init_from) / checkpoint.BEST
         checkpoint.restore(checkpoint.named_weights(network), weights)
         return network

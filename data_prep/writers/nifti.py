@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
-from nibabel import orientations
 
-from data_prep.readers.images.volumes import VolumeSource
+from data_prep import command
 from data_prep.scans import Scan
 from data_prep.writers import sidecar
 from data_prep.writers.naming import companion
+
+with command.without("pydicom"):  # nibabel wants it only for header extensions, and it is most of the import
+    import nibabel
+
+    from data_prep.readers.images.volumes import VolumeSource
 
 NIFTI1_MAX_SIDE = 32_767
 # All that is copied from a NIfTI input. Free-text fields and extensions can hold patient details.
@@ -26,7 +29,7 @@ def write(path: Path, images: np.ndarray, scan: Scan, description: str, part: st
     source = scan.source
     if isinstance(source, VolumeSource):
         restored = volumes.transpose(*source.layout[:, 0], 3)
-        array = orientations.apply_orientation(restored, np.column_stack([range(3), source.layout[:, 1]]))
+        array = nibabel.apply_orientation(restored, np.column_stack([range(3), source.layout[:, 1]]))
         array, affine, original = array.reshape(source.shape, order="F"), source.affine, source.header
     else:
         array = volumes.transpose(2, 1, 0, 3)

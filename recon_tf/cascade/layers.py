@@ -36,6 +36,11 @@ class Residual(Composite):
         super().__init__(name=name)
         self.first, self.second = Conv(width, 3, "first", gain=1.4), Conv(width, 3, "second", gain=0.2)
 
+    def build(self, shape: Any) -> None:
+        """Builds the pair."""
+        self.first.build(shape)
+        self.second.build(shape)
+
     def call(self, x: Tensor) -> Tensor:
         """Adds the pair's output to `x`."""
         return x + self.second(ops.relu(self.first(x)))
@@ -54,6 +59,14 @@ class Stage(Block):
         self.out = Conv(2 * 4, 1, "out", gain=0.0)
         self.scan_embed = None if real else Conv(width, 2, "scan_embed", stride=2, gain=0.0)
         self.scan_out = None if real else Conv(4 * 4, 1, "scan_out", gain=0.0)
+
+    def build(self, planes: int, further: int) -> None:  # type: ignore[override]
+        """For so many `planes`, and a scan's `further` ones."""
+        width = self.embed.filters
+        inputs = {self.embed: planes, self.scan_embed: further} | dict.fromkeys([*self.fine, self.down], width)
+        inputs |= dict.fromkeys([*self.coarse, self.up], 2 * width) | dict.fromkeys([self.out, self.scan_out], width)
+        for layer in filter(None, inputs):
+            layer.build((inputs[layer],))
 
     def call(self, planes: Tensor, *others: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Updates at the size of `planes`, and the features of both levels.
@@ -84,6 +97,11 @@ class Control(Composite):
         self.stages = stages
         self.hidden = layers.Dense(32, "tanh", name="hidden", dtype="float32")
         self.out = layers.Dense(stages * outputs, kernel_initializer="zeros", name="out", dtype="float32")
+
+    def build(self, shape: Any) -> None:
+        """Builds both layers."""
+        self.hidden.build(shape)
+        self.out.build((None, self.hidden.units))
 
     def call(self, facts: Tensor) -> list[Tensor]:
         """`(slice, 1, 1, fact)` to a `(slice, 1, 1, outputs)` for each stage."""

@@ -1,6 +1,7 @@
 """The cascade: small U-Nets that alternate with data consistency."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from keras import ops
 
@@ -11,6 +12,7 @@ from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum, roo
 
 # The last stage smooths clean data too much, so a denoised image takes a part of one more step towards the samples.
 _LAST_STEP, _LAST_DOUBT = 0.8, 60.0  # chosen on simulated validation scans
+_PLANES, _FURTHER_PLANES, _FACTS = 7, 11, 7  # the channels that the stages and the control are given
 
 
 def _channels(planes: Sequence[Tensor]) -> Tensor:
@@ -71,6 +73,16 @@ class Cascade(Network):
         self.combination = Combination()
         self.combination.build(None)
         self.control = None if real else Control(stages, width + 3)
+        self.build(None)
+
+    def build(self, shape: Any) -> None:
+        """Makes the variables. A blank call would take nearly as long as a real slice."""
+        if self.control:
+            self.control.build((None, _FACTS))
+        for stage in self.stages:
+            stage.build(_PLANES, _FURTHER_PLANES)
+        for step in self.steps:
+            step.build(None)
 
     def _real_image(self, problem: Problem) -> Complex:
         """The last stage's image."""

@@ -1,6 +1,7 @@
 """The two cascades: one network, for scanner data and for the papers' real-valued images."""
 
-from recon_tf.cascade.learner import CascadeLearner
+from typing import Any
+
 from recon_tf.cascade.network import Cascade
 from recon_tf.methods.trained import KspaceModel
 from recon_tf.registry import Recipe
@@ -8,10 +9,16 @@ from recon_tf.registry import Recipe
 _REPHASE = [[3, 0.12], [7, 0.2]]
 
 
+def _learner(*arguments: Any) -> Any:
+    from recon_tf.cascade.learner import CascadeLearner  # its simulator is slow to import, and only training needs it
+
+    return CascadeLearner(*arguments)
+
+
 def _cascade(real: bool) -> Recipe:
     return Recipe(
         network=Cascade,
-        learner=CascadeLearner,
+        learner=_learner,
         config={"stages": 12, "width": 32, "blocks": [1, 1], "real": real} | ({} if real else {"rephase": _REPHASE}),
         tiny={"stages": 2, "width": 4, "blocks": [1, 1], "real": real},
         defaults={

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from recon_tf.physics.complex import TINY, Complex, Tensor, coil_sum, rejected, unit
+from recon_tf.physics.complex import TINY, Complex, Tensor, coil_sum, frobenius, identity_like, rejected, unit
 
 BOX, _KERNEL, _GRID = 40, 4, 40  # sides of the calibration region, of a patch and of the maps' grid, in samples
 _DOUBLINGS = 17  # each halves the eigenvalue that counts as signal
@@ -54,17 +54,6 @@ def _patches(x: Tensor) -> Tensor:
     count = ops.shape(x)[0]
     flat = ops.take(ops.reshape(x, (count, -1, BOX**2)), np.int32(taps[:, None] + starts), axis=2)
     return ops.reshape(flat, (count, -1, side**2))
-
-
-def frobenius(matrix: Complex) -> Tensor:
-    """The Frobenius norm."""
-    return ops.sqrt(ops.sum(matrix.power(), axis=(-2, -1), keepdims=True) + TINY)
-
-
-def identity_like(like: Tensor) -> Tensor:
-    """The identity matrix of the last axis's size."""
-    index = ops.arange(ops.shape(like)[-1])
-    return ops.cast(ops.equal(index[:, None], index), "float32")
 
 
 def _signal_space(box: Complex) -> tuple[Complex, Tensor]:

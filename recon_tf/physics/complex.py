@@ -102,3 +102,14 @@ def unit(vectors: Complex, axis: int = 1) -> Complex:
 def rejected(vectors: Complex, direction: Complex) -> Complex:
     """The part of each pixel's coil vector that is orthogonal to the unit `direction`."""
     return vectors.minus(direction.times(vectors.times_conj(direction).apply(coil_sum)))
+
+
+def frobenius(matrix: Complex) -> Tensor:
+    """The Frobenius norm of the last two axes."""
+    return ops.sqrt(ops.sum(matrix.power(), axis=PLANE, keepdims=True) + TINY)
+
+
+def identity_like(like: Tensor) -> Tensor:
+    """The identity matrix of the last axis's size."""
+    index = ops.arange(ops.shape(like)[-1])
+    return ops.cast(ops.equal(index[:, None], index), "float32")

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from recon_tf.physics.autocalibration import frobenius, identity_like
-from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum
+from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum, frobenius, identity_like
 from recon_tf.physics.fft import filtered, frequencies, ifft2c
 
 _SMOOTHING, _CHOOSINESS = 180.0, 4  # a Gaussian of 3 pixels; a pixel's weight falls with this power of its energy

@@ -93,10 +93,19 @@ def test_onednn_is_off_on_x86_without_avx512_unless_it_is_asked_for(monkeypatch,
     assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
 
 
-def test_gpu_memory_is_taken_as_it_is_needed():
-    code = "import os, recon_tf.startup as s; s.import_tensorflow(); print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'])"
+_STARTUP = """
+import os, sys, recon_tf, data_prep.command
+data_prep.command.running = True
+recon_tf.load("cascade")
+assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+assert not {"matplotlib", "scipy.signal", "recon_tf.cascade.simulator"} & set(sys.modules)
+import matplotlib, scipy.signal
+"""
+
+
+def test_a_command_takes_gpu_memory_as_needed_and_leaves_slow_imports_for_later():
     variables = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=helpers.ROOT, env=variables).strip() == b"true"
+    subprocess.run([sys.executable, "-c", _STARTUP], cwd=helpers.ROOT, env=variables, check=True)
 
 
 @pytest.mark.parametrize(
