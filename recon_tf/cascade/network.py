@@ -36,14 +36,14 @@ def _powers(problem: Problem) -> tuple[Tensor, Tensor]:
     return power, ops.divide_no_nan(problem.level**2, power)
 
 
-def _facts(problem: Problem, power: Tensor, overlap: Tensor) -> Tensor:
+def _facts(problem: Problem, power: Tensor) -> Tensor:
     """Numbers of about unit size that describe each slice, `(slice, 1, 1, fact)`."""
     mask, coils = problem.encoding.mask, ops.cast(ops.shape(problem.coils.real)[1], "float32")
     facts = [
         *(0.4 * ops.log(ops.square(noise) / (power + TINY) + 1e-6) + 2.5 for noise in (problem.level, problem.noise)),
         1.5 * ops.log(ops.mean(mask, PLANE, keepdims=True) + 1e-3) + 2,
         changes(mask, 2) / (changes(mask, 3) + 1),
-        2 * ops.mean(overlap, PLANE, keepdims=True),
+        2 * ops.mean(problem.overlap, PLANE, keepdims=True),
         ops.log(coils) - 1,
         ops.minimum(coils, 2.0) - 1,
     ]
@@ -99,13 +99,12 @@ class Cascade(Network):
 
     def _scan_image(self, problem: Problem) -> tuple[Problem, Complex]:
         """The problem with its last maps, and the last stage's `(slice, 2, row, column)` image."""
-        assert self.control is not None and problem.encoding.maps is not None
+        assert self.control is not None
         image, (power, noise_share) = problem.start, _powers(problem)
-        size = root(power)
-        overlap = root(coil_sum(problem.encoding.maps.power()[:, 1]))
+        size, overlap = root(power), problem.overlap
         outer, noise = (4 * level + ops.zeros_like(overlap) for level in (problem.level, problem.noise))
         context = [noise, overlap * size, problem.emptiness * size]
-        controls = self.control(_facts(problem, power, overlap))
+        controls = self.control(_facts(problem, power))
         change = stride = image.apply(ops.zeros_like)
         carried: list[Tensor] = []
         for number, (stage, step) in enumerate(zip(self.stages, (*self.steps, None), strict=True)):
@@ -145,22 +144,25 @@ class Cascade(Network):
         kernels: Tensor | None = None,
         *,
         lines: bool = False,
-    ) -> tuple[Complex, Complex]:
-        """Coil images that keep every sample, and the network's own, for inputs whose skipped lines are columns."""
+    ) -> tuple[Complex, Callable[[], Complex]]:
+        """Coil images that keep every sample, and what gives the network's own. Skipped lines must be columns."""
         if self.real:
             problem = real_problem(kspace, mask)
             image = self._real_image(problem)
-            kept, own = Complex.from_real(problem.encoding.complete(image, problem.coils).real), image
-        else:
-            problem = scan_problem(kspace, mask, calibration, maps, kernels, lines)
-            problem, image = self._scan_image(problem)
-            encoding, change = problem.encoding, problem.encoding.correction(image, problem.start)
-            kept = encoding.complete(image.plus(change), problem.coils)
-            image = image.plus(change.scaled(_LAST_STEP / (1 + _LAST_DOUBT * _powers(problem)[1])))
-            outside = kept.minus(encoding.expand(encoding.combine(kept)))
-            power = coil_sum(outside.power())
-            own = encoding.expand(image).plus(outside.scaled(ops.sqrt(self.combination(power) / (power + 1e-9) + 1e-8)))
-        return problem.restored(kept), problem.restored(own)
+            kept = Complex.from_real(problem.encoding.complete(image, problem.coils).real)
+            return problem.restored(kept), lambda: problem.restored(image)
+        problem, image = self._scan_image(scan_problem(kspace, mask, calibration, maps, kernels, lines))
+        change = problem.encoding.correction(image, problem.start)
+        kept = problem.encoding.complete(image.plus(change), problem.coils)
+        return problem.restored(kept), lambda: problem.restored(self._denoised(problem, image, change, kept))
+
+    def _denoised(self, problem: Problem, image: Complex, change: Complex, kept: Complex) -> Complex:
+        """The image's coil images, and what stands out from the noise in the part of `kept` that the maps miss."""
+        encoding, step = problem.encoding, _LAST_STEP / (1 + _LAST_DOUBT * _powers(problem)[1])
+        outside = kept.minus(encoding.expand(encoding.combine(kept)))
+        power = coil_sum(outside.power())
+        share = ops.sqrt(self.combination(power) / (power + 1e-9) + 1e-8)
+        return encoding.expand(image.plus(change.scaled(step))).plus(outside.scaled(share))
 
     def coil_images(
         self,
@@ -180,7 +182,8 @@ class Cascade(Network):
         """
         turn = _upright(mask)
         inputs = ((kspace, 2), (mask, 2), (calibration, 2), (maps, 3), (kernels, 2))
-        result = self.solve(*(None if x is None else turn(x, rows) for x, rows in inputs), lines=lines)[denoise]
+        kept, own = self.solve(*(None if x is None else turn(x, rows) for x, rows in inputs), lines=lines)
+        result = own() if denoise else kept
         return (result.apply(ops.relu) if self.real else result).apply(lambda part: turn(part, 2))
 
     def call(self, kspace: Tensor, mask: Tensor, training: bool = False) -> Tensor:

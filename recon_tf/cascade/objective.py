@@ -31,7 +31,7 @@ def losses(network: Cascade, batch: Tensors, trajectory: bool) -> tuple[Tensors,
         return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}, kept.real
     wanted, image = ifft2c(Complex.from_pairs(batch["kspace"])), rss(kept)
     error = ops.square(image - rss(wanted)) + _COMPLEX_WEIGHT * coil_sum(kept.minus(wanted).power())
-    denoised = _mean(ops.square(rss(own) - batch["clean"]))
+    denoised = _mean(ops.square(rss(own()) - batch["clean"]))
     return {
         "log_error": ops.log(_mean(error) + batch["unknown"] + _ERROR_FLOOR),
         "log_denoised_error": _DENOISED_WEIGHT * ops.log(denoised + _ERROR_FLOOR),

@@ -8,8 +8,8 @@ from keras import ops
 
 from recon_tf.physics import coil_maps
 from recon_tf.physics.autocalibration import eigenmaps
-from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum
-from recon_tf.physics.fft import PORTABLE, filtered, hann, ifft2c, mirrored, pixel_count, rolled
+from recon_tf.physics.complex import PLANE, Complex, Tensor, coil_sum, rss
+from recon_tf.physics.fft import PORTABLE, hann, ifft2c, mirrored, pixel_count, rolled
 from recon_tf.physics.operators import Encoding
 from recon_tf.physics.whitening import mixed, whitening
 
@@ -42,6 +42,7 @@ class Problem(NamedTuple):
         level: An upper estimate of one coil's noise.
         noise: A closer estimate, from the calibration data. With one coil it is `level`.
         emptiness, distance: As from `eigenmaps` and `echo_distance`.
+        overlap: The norm of the second set of maps, `(slice, 1, row, column)`.
         colouring: The matrix that undoes the coils' whitening.
     """
 
@@ -53,23 +54,21 @@ class Problem(NamedTuple):
     noise: Tensor = None
     emptiness: Tensor = None
     distance: Tensor = None
+    overlap: Tensor = None
     colouring: Complex | None = None
 
     def restored(self, coil_images: Complex) -> Complex:
         """As the scanner's own coils see them, in its units."""
         return (coil_images if self.colouring is None else mixed(self.colouring, coil_images)).scaled(self.scale)
 
-    def aligned(self, smooth_coils: Complex) -> tuple[Problem, Complex]:
-        """With maps that carry the phase of `smooth_coils`, so that its images are real; and that phase."""
-        assert self.encoding.maps is not None
-        phase = coil_maps.phase_of(self.encoding.combine(smooth_coils)).apply(ops.stop_gradient)
-        maps = self.encoding.maps.times(phase.apply(lambda part: part[:, :, None]))
-        encoding = Encoding(self.encoding.mask, maps.apply(ops.stop_gradient), self.encoding.kernel)
-        return self._replace(encoding=encoding, start=encoding.combine(self.coils)), phase
+    def aligned(self, smooth: Complex) -> tuple[Problem, Complex]:
+        """With maps that carry the phase of a `smooth` image, so that it becomes real; and that phase."""
+        phase = coil_maps.phase_of(smooth).apply(ops.stop_gradient)
+        return self._replace(encoding=self.encoding.turned(phase), start=self.start.times_conj(phase)), phase
 
     def rephased(self, image: Complex, reach: float) -> tuple[Problem, Complex]:
         """`aligned` to `image`, out to `reach` cycles per pixel: a phase that is faster than the ACS can show."""
-        return self.aligned(filtered(self.encoding.expand(image.apply(ops.stop_gradient)), hann(self.distance, reach)))
+        return self.aligned(self.encoding.smoothed(image.apply(ops.stop_gradient), hann(self.distance, reach)))
 
     def hastened(self, change: Complex) -> Complex:
         """For a trajectory: (1 + m) (A* A + m)^-1 `change`, roughly, with a damping m that rises with the noise.
@@ -134,5 +133,6 @@ def scan_problem(
     )
     distance = coil_maps.echo_distance(measured)
     coils, noise = ifft2c(measured), ops.minimum(found.noise, level)
-    problem = Problem(encoding, coils, coils, scale * gain, level, noise, found.emptiness, distance, colouring)
-    return problem.aligned(ifft2c(measured.scaled(coil_maps.calibration_window(mask, distance))))[0]
+    start, overlap = encoding.combine(coils), rss(found.second)
+    problem = Problem(encoding, coils, start, scale * gain, level, noise, found.emptiness, distance, overlap, colouring)
+    return problem.aligned(encoding.combine(ifft2c(measured.scaled(coil_maps.calibration_window(mask, distance)))))[0]

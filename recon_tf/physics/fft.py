@@ -13,7 +13,9 @@ PORTABLE = contextvars.ContextVar("portable", default=False)
 
 
 def rolled(x: Tensor, shifts: Sequence[Tensor], axes: Sequence[int] = PLANE) -> Tensor:
-    """`ops.roll` by less than a turn, as slices, which convert to ONNX at any size."""
+    """`ops.roll` by less than a turn. When `portable` it is made of slices, which convert to ONNX at any size."""
+    if not PORTABLE.get():
+        return ops.roll(x, list(shifts), list(axes))
     for shift, axis in zip(shifts, axes, strict=True):
         before = (slice(None),) * (axis % len(x.shape))
         x = ops.concatenate([x[(*before, slice(-shift, None))], x[(*before, slice(None, -shift))]], len(before))
@@ -49,7 +51,8 @@ def _transposed_dft(x: Complex) -> Complex:
     return spectrum.apply(lambda part: ops.swapaxes(part, -1, -2))
 
 
-def _fft(x: Complex) -> Complex:
+def fft2(x: Complex) -> Complex:
+    """The plain transform of the last two axes: neither centred nor scaled."""
     if PORTABLE.get():
         return _transposed_dft(_transposed_dft(x))
     return Complex(*ops.fft2(tuple(x)))
@@ -66,7 +69,7 @@ def _swapped(x: Complex) -> Complex:
 
 def fft2c(image: Complex) -> Complex:
     """The centred, orthonormal transform of the last two axes."""
-    kspace = _fft(image.apply(lambda part: _shift(part, -1)))
+    kspace = fft2(image.apply(lambda part: _shift(part, -1)))
     return kspace.apply(lambda part: _shift(part, 1)).scaled(ops.rsqrt(pixel_count(image.real)))
 
 
@@ -82,7 +85,7 @@ def uncentred(weight: Tensor) -> Tensor:
 
 def convolved(image: Complex, weight: Tensor) -> Complex:
     """`filtered`, for an `uncentred` weight."""
-    transform = _fft_of_rows if weight.shape[-2] == 1 else _fft
+    transform = _fft_of_rows if weight.shape[-2] == 1 else fft2
     return _swapped(transform(_swapped(transform(image).scaled(weight / pixel_count(weight)))))
 
 

@@ -1,12 +1,13 @@
 """The encoding operator in `keras.ops`."""
 
+import copy
 import functools
 from typing import Any
 
 from keras import ops
 
 from recon_tf.physics.complex import Complex, Tensor, coil_sum
-from recon_tf.physics.fft import fft2c, filtered, ifft2c, uncentred
+from recon_tf.physics.fft import filtered, ifft2c, uncentred
 from recon_tf.physics.packed import convolved, pack, unpack
 
 
@@ -16,16 +17,25 @@ class Encoding:
     `maps` are `(slice, set, coil, row, column)`. Without them there is one set, and one uniform coil.
     A `mask` of one row holds for every row, and then only the columns are transformed.
     Along a trajectory, `kernel` is its `Trajectory.kernel`, and k-space is the transform of gridded images. Then
-    `forward` gives A x after gridding, `adjoint` takes it so, and `mask` only shows where the samples lie.
+    `adjoint` takes k-space after gridding, and `mask` only shows where the samples lie.
     """
 
     def __init__(self, mask: Tensor, maps: Complex | None = None, kernel: Tensor | None = None) -> None:
-        self.mask, self.maps, self.kernel = mask, maps, kernel
+        self.mask, self.kernel = mask, kernel
         self._weight = uncentred(mask if kernel is None else kernel)
         # Products with one set at a time take half as long as one that broadcasts over the sets.
         sets = [] if maps is None else list(zip(*(ops.unstack(part, axis=1) for part in maps), strict=True))
         self._sets = [pack(Complex(real, imag)) for real, imag in sets]
         self._conjugates = [pack(Complex(real, -imag)) for real, imag in sets]
+
+    def turned(self, phase: Complex) -> Encoding:
+        """With each set of maps multiplied by its plane of `phase`."""
+        turned, planes = copy.copy(self), list(zip(*(ops.split(x, len(self._sets), 1) for x in phase), strict=True))
+        turned._sets = [one.times(pack(Complex(*plane))) for one, plane in zip(self._sets, planes, strict=True)]
+        turned._conjugates = [
+            one.times(pack(Complex(real, -imag))) for one, (real, imag) in zip(self._conjugates, planes, strict=True)
+        ]
+        return turned
 
     def _expand(self, image: Any) -> Any:
         if not self._sets:
@@ -54,16 +64,6 @@ class Encoding:
         """The adjoint of `expand`."""
         return unpack(self._combine(pack(coil_images)))
 
-    def sampled(self, coil_images: Complex) -> Complex:
-        """The zero-filled or gridded images of these images' samples."""
-        return unpack(self._sampled(pack(coil_images)))
-
-    def forward(self, image: Complex) -> Complex:
-        """A x."""
-        if self.kernel is not None:
-            return fft2c(self.sampled(self.expand(image)))
-        return fft2c(self.expand(image)).scaled(self.mask)
-
     def adjoint(self, kspace: Complex) -> Complex:
         """A* y."""
         return self.combine(ifft2c(kspace.scaled(self.mask) if self.kernel is None else kspace))
@@ -72,16 +72,18 @@ class Encoding:
         """A* A x."""
         return unpack(self._combine(self._sampled(self._expand(pack(image)))))
 
+    def smoothed(self, image: Complex, window: Tensor) -> Complex:
+        """`normal`, with a centred `window` in place of the sampling."""
+        return unpack(self._combine(convolved(self._expand(pack(image)), uncentred(window))))
+
     def correction(self, image: Complex, zero_filled: Complex) -> Complex:
         """A* (y - A x), given `zero_filled` = A* y. With one coil, adding it puts the measured samples back."""
         return zero_filled.minus(self.normal(image))
 
     def complete(self, image: Complex, zero_filled_coils: Complex) -> Complex:
         """Coil images that keep every measured sample and take the others from `image`."""
-        coil_images = self.expand(image)
-        if self.kernel is not None:
-            return zero_filled_coils.plus(coil_images.minus(self.sampled(coil_images)))
-        return zero_filled_coils.plus(filtered(coil_images, 1 - self.mask))
+        coil_images = self._expand(pack(image))
+        return zero_filled_coils.plus(unpack(coil_images.minus(self._sampled(coil_images))))
 
 
 def undersample(images: Tensor, mask: Tensor) -> Tensor:

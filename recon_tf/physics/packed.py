@@ -22,6 +22,10 @@ class Packed(NamedTuple):
         """The sum."""
         return Packed(self.value + other.value)
 
+    def minus(self, other: Packed) -> Packed:
+        """The difference."""
+        return Packed(self.value - other.value)
+
     def times(self, other: Packed) -> Packed:
         """The product."""
         return Packed(self.value * other.value)

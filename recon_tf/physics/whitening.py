@@ -5,7 +5,7 @@ from typing import NamedTuple
 from keras import ops
 
 from recon_tf.physics.complex import PLANE, TINY, Complex, Tensor, coil_sum, frobenius, identity_like
-from recon_tf.physics.fft import filtered, frequencies, ifft2c
+from recon_tf.physics.fft import fft2, filtered, frequencies
 
 _SMOOTHING, _CHOOSINESS = 180.0, 4  # a Gaussian of 3 pixels; a pixel's weight falls with this power of its energy
 _SHRINKAGE = 0.5  # of the mean variance. Aliased edges leak into the estimate, so it is trusted only in part
@@ -31,7 +31,8 @@ def mixed(matrix: Complex, coils: Complex) -> Complex:
 def noise_covariance(kspace: Complex) -> Complex:
     """`(slice, coil, coil)` with a mean diagonal of 1, from images of the corners of zero-filled k-space."""
     row, column = frequencies(kspace.real)
-    images = ifft2c(kspace.scaled(ops.square(ops.minimum(16 * ops.abs(row * column), 1.0))))
+    corners = kspace.scaled(ops.square(ops.minimum(16 * ops.abs(row * column), 1.0)))
+    images = fft2(corners)  # shifted, mirrored and scaled, none of which matters here
     power = coil_sum(images.power())
     level = ops.mean(power, PLANE, keepdims=True) + TINY
     window = ops.exp(-_SMOOTHING * (ops.square(row) + ops.square(column)))

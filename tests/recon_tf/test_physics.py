@@ -45,11 +45,13 @@ def test_the_operator_its_adjoint_and_their_product(sets, rows, columns, coils):
     x, y, maps = (random_complex((2, *n, rows, columns), s) for s, n in enumerate(([sets], [coils], [sets, coils])))
     mask, coil_images = np.float32(make_mask("gauss2d", 50, (rows, columns))), np.einsum("nscij,nsij->ncij", maps, x)
     encoding = Encoding(mask, tensor(maps))
-    forward, adjoint = encoding.forward(tensor(x)), encoding.adjoint(tensor(y))
-    close(forward, mask * numpy_fft(coil_images))
+    forward, adjoint = np.complex64(mask * numpy_fft(coil_images)), encoding.adjoint(tensor(y))
     assert adjoint.real.shape == x.shape
-    assert np.vdot(forward.to_array(), y) == pytest.approx(np.vdot(x, adjoint.to_array()), rel=1e-3, abs=1e-3)
-    close(encoding.normal(tensor(x)), encoding.adjoint(forward).to_array())
+    assert np.vdot(forward, y) == pytest.approx(np.vdot(x, adjoint.to_array()), rel=1e-3, abs=1e-3)
+    close(encoding.normal(tensor(x)), normal := encoding.adjoint(tensor(forward)).to_array())
+    close(Encoding(1 - mask, tensor(maps)).smoothed(tensor(x), mask), normal)
+    phase = np.exp(1j * random_complex(x.shape, 3).real)
+    close(encoding.turned(tensor(phase)).normal(tensor(x / phase)), normal / phase)
     completed = encoding.complete(tensor(x), tensor(fourier.ifftc(y * mask))).to_array()
     close(numpy_fft(completed), np.where(mask, y, numpy_fft(coil_images)))
 
@@ -121,5 +123,5 @@ def test_compression_keeps_what_few_coils_can_hold():
 @pytest.mark.parametrize("shape", [(6, 9), (7, 8)])
 def test_a_mask_of_one_row_filters_as_the_whole_mask_does(shape):
     images, row = random_complex((2, 3, *shape)), np.float32(np.arange(shape[1]) % 3 == 1)[None]
-    found = Encoding(row).sampled(Complex.from_array(images)).to_array()
+    found = Encoding(row).normal(Complex.from_array(images)).to_array()
     np.testing.assert_allclose(numpy_fft(found), numpy_fft(images) * row, atol=1e-5)

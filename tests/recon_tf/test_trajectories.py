@@ -10,7 +10,7 @@ from data_prep.nufft import Samples, Trajectory
 from recon_tf.cascade.trajectory_shapes import golden_radial, spiral
 from recon_tf.physics.complex import Complex
 from recon_tf.physics.operators import Encoding
-from tests.data_prep.readers.samples import coil_images, direct_sum, fft, relative_error
+from tests.data_prep.readers.samples import coil_images, direct_sum, relative_error
 
 SIZE = 64
 
@@ -35,7 +35,6 @@ def test_the_normal_operator_is_the_weighted_direct_sum(shape):
     gridded = Samples(direct_sum((maps * image[:, :, None]).sum(1)[0], trajectory.points), trajectory).gridded()
     normal = encoding.normal(Complex.from_array(image)).to_array()
     assert relative_error(normal, (maps.conj() * gridded).sum(2)) < 1e-4
-    assert relative_error(encoding.forward(Complex.from_array(image)).to_array()[0], fft(gridded)) < 1e-4
 
 
 @pytest.mark.parametrize(
