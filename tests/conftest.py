@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 from hypothesis import settings
+from tensorflow.python.util import tf_stack
 
 import recon_tf
 from data_prep.dataset import open_dataset
@@ -16,6 +17,8 @@ from tests import helpers  # noqa: E402
 # Graphs run only a few times here, so optimising them would take most of the time. Commands in processes still do.
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true")
+# TensorFlow copies Python's stack for every operation that it traces, and pytest's is deep. One copy serves them all.
+tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
 # A second logical CPU stands in for a second GPU.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
