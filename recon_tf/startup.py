@@ -60,7 +60,7 @@ def import_tensorflow() -> None:
 
     In one of our commands, tunes the memory management too. TF_CPP_MIN_LOG_LEVEL=0 shows all that TensorFlow prints.
     """
-    if "tensorflow" in sys.modules or os.environ.get("KERAS_BACKEND") == "jax":
+    if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     avoid_slow_convolutions()

@@ -5,7 +5,6 @@ The paper writes half sums of squares but takes its weights from DAGAN, so the c
 
 from keras import ops
 
-from recon_tf.nn.layers import ON_TENSORFLOW
 from recon_tf.nn.vgg import Vgg16
 from recon_tf.physics.complex import Complex, Tensor
 from recon_tf.physics.fft import fft2c
@@ -43,5 +42,5 @@ def relativistic_loss(favoured: Tensor, other: Tensor) -> Tensor:
 
     The discriminator favours real images, and the generator its own. The means are over all replicas.
     """
-    means, _ = ops.moments(ops.stack([ops.ravel(favoured), ops.ravel(other)]), [1], synchronized=ON_TENSORFLOW)
+    means, _ = ops.moments(ops.stack([ops.ravel(favoured), ops.ravel(other)]), [1], synchronized=True)
     return ops.mean(ops.softplus(means[1] - favoured)) + ops.mean(ops.softplus(other - means[0]))

@@ -65,8 +65,7 @@ class VigBlock(Block):
         nodes, width = self.before(x, training=training), x.shape[-1]
         candidates = ops.reshape(nodes, (grid.slices, grid.rows, grid.columns, width))
         if self.pool > 1:
-            pooled = ops.max_pool if self.pooling == "max" else ops.average_pool
-            candidates = pooled(candidates, self.pool, self.pool)
+            candidates = (ops.max_pool if self.pooling == "max" else ops.average_pool)(candidates, self.pool)
         by_slice, candidates = (ops.reshape(part, (grid.slices, -1, width)) for part in (nodes, candidates))
         return nodes, candidates, graph.nearest(by_slice, candidates, grid.position, self.dilation)
 

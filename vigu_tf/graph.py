@@ -4,7 +4,6 @@ Nodes are `(slice, row * column, channel)`. A node's neighbours are chosen among
 """
 
 import functools
-from typing import Any
 
 import numpy as np
 from keras import ops
@@ -43,9 +42,8 @@ def nearest(nodes: Tensor, candidates: Tensor, position: Tensor, dilation: int) 
     dilation shrinks, and then the last neighbour repeats.
     """
     closeness = ops.matmul(_directions(nodes, 1.0), ops.swapaxes(_directions(candidates, 2.0), 1, 2)) + position
-    available = ops.shape(candidates)[1]
-    on: Any = np if isinstance(available, int) else ops  # JAX must know the ranks as it traces
-    ranks = on.minimum(on.arange(NEIGHBOURS) * on.clip(available // NEIGHBOURS, 1, dilation), available - 1)
+    available = ops.convert_to_tensor(ops.shape(candidates)[1], "int32")
+    ranks = ops.minimum(ops.arange(NEIGHBOURS) * ops.clip(available // NEIGHBOURS, 1, dilation), available - 1)
     return ops.reshape(ranked(closeness, ranks), (*ops.shape(nodes)[:2], NEIGHBOURS))
 
 

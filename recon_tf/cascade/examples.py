@@ -24,7 +24,7 @@ from recon_tf.physics.coils import mix_coils, principal_coils
 from recon_tf.training.drawing import pick_window
 
 Example = dict[str, np.ndarray]
-LINE_SHARE = 0.68
+_LINE_SHARE = 0.68
 _COILS = {1: 0.33, 2: 0.07, 3: 0.03, 4: 0.22, 6: 0.07, 8: 0.17, 12: 0.06, 16: 0.05}
 _WIDTHS = {0.25: 0.08, 0.375: 0.08, 0.5: 0.3, 0.625: 0.1, 0.75: 0.1, 1.0: 0.3, 1.25: 0.04}  # of the slices' size
 _REFERENCE_SCANS, _PHANTOMS = 0.15, 0.07
@@ -62,7 +62,7 @@ def draw_layout(rng: Generator, size: int, rows: int, masks: MaskSource, real: b
     since a square seldom shows how much an empty background tells. Simulated scans need room to calibrate, so they
     have up to twice that area under lines, and four times under other masks.
     """
-    lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < LINE_SHARE
+    lines = keeps_columns(masks.for_shape((size, size))) if masks else rng.random() < _LINE_SHARE
     coils = 1 if real else choose(_COILS, rng)
     if masks or real:
         side = size if masks or rng.random() < 0.5 else min(size, _side(np.sqrt(rows * size) * 1.15))

@@ -122,7 +122,7 @@ class CascadeLearner(Learner):
             if phase is Phase.WITHHELD:
                 each = objective.withheld_losses(self.network, batch)
             else:
-                each, _ = objective.losses(self.network, batch, phase is Phase.TRAJECTORY)
+                each = objective.losses(self.network, batch, phase is Phase.TRAJECTORY)
             losses = {name: ops.sum(batch["share"] * loss) for name, loss in each.items()}
             total = sum(losses.values())
         self.update(GENERATOR, tape, total)

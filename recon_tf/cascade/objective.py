@@ -1,4 +1,4 @@
-"""What the cascades minimise, and with which optimiser, on any Keras backend. Batches are stacks of `examples`."""
+"""What the cascades minimise, and with which optimiser. Batches are stacks of `examples`."""
 
 import keras
 from keras import ops
@@ -23,19 +23,19 @@ def _mean(planes: Tensor) -> Tensor:
     return ops.mean(planes, axis=(1, 2, 3))
 
 
-def losses(network: Cascade, batch: Tensors, trajectory: bool) -> tuple[Tensors, Tensor]:
-    """Each example's logarithms of squared errors, and its `(slice, 1, row, column)` image."""
+def losses(network: Cascade, batch: Tensors, trajectory: bool) -> Tensors:
+    """Each example's logarithms of squared errors."""
     given, kernels = (batch["gridded"], batch["kernels"]) if trajectory else (batch["kspace"], None)
     kept, own = network.solve(given, batch["mask"], batch["calibration"], kernels=kernels)
     if network.real:
-        return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}, kept.real
-    wanted, image = ifft2c(Complex.from_pairs(batch["kspace"])), rss(kept)
-    error = ops.square(image - rss(wanted)) + _COMPLEX_WEIGHT * coil_sum(kept.minus(wanted).power())
+        return {"log_error": ops.log(_mean(ops.square(kept.real - batch["clean"])) + _ERROR_FLOOR)}
+    wanted = ifft2c(Complex.from_pairs(batch["kspace"]))
+    error = ops.square(rss(kept) - rss(wanted)) + _COMPLEX_WEIGHT * coil_sum(kept.minus(wanted).power())
     denoised = _mean(ops.square(rss(own()) - batch["clean"]))
     return {
         "log_error": ops.log(_mean(error) + batch["unknown"] + _ERROR_FLOOR),
         "log_denoised_error": _DENOISED_WEIGHT * ops.log(denoised + _ERROR_FLOOR),
-    }, image
+    }
 
 
 def withheld_losses(network: Cascade, batch: Tensors) -> Tensors:

@@ -13,8 +13,6 @@ from keras import layers, ops
 from recon_tf.nn.convolution import convolve, convolve_transposed
 from recon_tf.physics.complex import Tensor
 
-#: False under the JAX drivers in `scripts`, which take all but the train step from a learner.
-ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 LEAKY_SLOPE = 0.2
 _LARGE_KERNEL = 100_000
 # Under mixed precision, these layers still see their variables in float32.

@@ -57,7 +57,7 @@ class Vgg16:
     @staticmethod
     def pool(features: Tensor) -> Tensor:
         """The ReLU and pooling that end a block. Odd sizes are padded."""
-        return ops.max_pool(ops.relu(features), 2, 2, padding="same")
+        return ops.max_pool(ops.relu(features), 2, padding="same")
 
     def __call__(self, images: Tensor, blocks: int = 5) -> list[Tensor]:
         """The last convolution of each of the first `blocks` blocks, before its ReLU, for grey images in [0, 1]."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from data_prep.mask_source import MaskSource
@@ -12,7 +13,6 @@ from data_prep.masks import Shape
 from data_prep.slice_set import SliceSet
 from recon_tf.evaluation.cases import make_case
 from recon_tf.nn.discriminator import cross_entropy
-from recon_tf.nn.layers import ON_TENSORFLOW
 from recon_tf.nn.vgg import Vgg16
 from recon_tf.physics import operators
 from recon_tf.physics.complex import Tensor
@@ -20,9 +20,6 @@ from recon_tf.training import measured_pairs, norm_statistics
 from recon_tf.training.drawing import pick_window, stack
 from recon_tf.training.learner import GENERATOR, Batch, Learner, Losses
 from recon_tf.training.settings import Settings
-
-if ON_TENSORFLOW:
-    import tensorflow as tf
 
 DISCRIMINATOR = "discriminator"
 _SETTLING = [range(first, first + 4) for first in range(0, 16, 4)]  # the examples that norms are refitted to
@@ -152,13 +149,6 @@ class ImageLearner(Learner):
         self.update(DISCRIMINATOR, tape, loss)
         return {DISCRIMINATOR: loss}
 
-    def generator_losses(self, result: Tensor, reference: Tensor) -> Losses:
-        """All of the generator's weighted losses."""
-        terms = self.content_losses(result, reference)
-        if self.discriminator:
-            terms["adversarial"] = self.settings.adversarial_weight * self.adversarial_loss(reference, result)
-        return terms
-
     def step(self, batch: Batch, phase: Updates) -> Losses:
         """One generator pass serves both networks' updates."""
         zero_filled, reference = (self._patches(images, batch) for images in self.pair(batch))
@@ -170,7 +160,9 @@ class ImageLearner(Learner):
             losses |= self._update_discriminator(reference, result, batch)
         if GENERATOR in learning:
             with tape:
-                terms = self.generator_losses(result, reference)
+                terms = self.content_losses(result, reference)
+                if self.discriminator:
+                    terms["adversarial"] = self.settings.adversarial_weight * self.adversarial_loss(reference, result)
                 total = sum(terms.values())
             self.update(GENERATOR, tape, total)
             losses |= terms

@@ -142,7 +142,7 @@ def _list_files(folder: Path) -> None:
         log.info("The run folder opens only with --plugin %s; the SavedModel needs none.", plugin)
 
 
-def with_defaults(flags: dict[str, Any]) -> Settings:
+def _settings(flags: dict[str, Any]) -> Settings:
     """The flags over the model's defaults."""
     recipe = registry.get_recipe(flags["model"])
     defaults = {**recipe.defaults, **({} if flags.get("data_dir") else recipe.quick)}
@@ -157,7 +157,7 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     """Trains, or resumes, the model that `flags` (fields of `Settings`) describe. Returns the run folder."""
     from recon_tf.evaluation import scoring
 
-    recipe, settings = registry.get_recipe(flags["model"]), with_defaults(flags)
+    recipe, settings = registry.get_recipe(flags["model"]), _settings(flags)
     if not masks and recipe.method.magnitude_only:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
     if settings.random_masks and masks and not masks.seeded:
@@ -195,8 +195,8 @@ def train(flags: dict[str, Any], masks: MaskSource, slicing: dict | None = None,
     dataset = _open(flags, slicing, reading)
     folder = fit(flags, masks, dataset)
     if is_chief(flags):
-        with run_folder.results(folder, with_defaults(flags), masks) as scratch:
-            verdicts = _finish(folder, scratch, masks or USUAL_MASK, _splits(with_defaults(flags), dataset))
+        with run_folder.results(folder, _settings(flags), masks) as scratch:
+            verdicts = _finish(folder, scratch, masks or USUAL_MASK, _splits(_settings(flags), dataset))
         _list_files(folder)
         for verdict in verdicts:
             log.warning(verdict)

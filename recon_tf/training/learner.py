@@ -9,21 +9,18 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from data_prep.mask_source import MaskSource
 from data_prep.masks import Shape
 from data_prep.slice_set import SliceSet
 from recon_tf.evaluation.cases import Case, make_case
-from recon_tf.nn.layers import ON_TENSORFLOW, Block, Unit, iterate_spectral_norms, sublayers
+from recon_tf.nn.layers import Block, Unit, iterate_spectral_norms, sublayers
 from recon_tf.physics.complex import Tensor
 from recon_tf.runs.checkpoint import named_weights
+from recon_tf.training.fused_norm import fused_batch_norm
 from recon_tf.training.optimizers import SharedLossScale
-from recon_tf.training.settings import Settings, decay_rate
-
-if ON_TENSORFLOW:
-    import tensorflow as tf
-
-    from recon_tf.training.fused_norm import fused_batch_norm
+from recon_tf.training.settings import Settings
 
 Batch = dict[str, Tensor]
 Losses = dict[str, Tensor]
@@ -44,7 +41,7 @@ class Learner(abc.ABC):
         self.optimizers: dict[str, keras.Optimizer] = {}
         self._peak_rates: dict[str, float] = {}
         self._gradient_sums: dict[str, list[tf.Variable]] = {}
-        self._replicas = tf.distribute.get_strategy().num_replicas_in_sync if ON_TENSORFLOW else 1
+        self._replicas = tf.distribute.get_strategy().num_replicas_in_sync
         self.shape = self.slice_shape()
         self.rows = min(settings.strip_rows or self.shape[0], self.shape[0])
         self.steps_per_epoch = math.ceil(len(slices) * self.shape[0] / self.rows / settings.batch_size)
@@ -64,7 +61,7 @@ class Learner(abc.ABC):
         for layer in sublayers(network):
             if isinstance(layer, keras.layers.BatchNormalization):
                 layer.synchronized = self._replicas > 1
-            if isinstance(layer, Unit) and self._replicas == 1 and ON_TENSORFLOW:
+            if isinstance(layer, Unit) and self._replicas == 1:
                 layer.train_norm = fused_batch_norm
             if isinstance(layer, Block):
                 layer.recompute = self.settings.recompute
@@ -141,10 +138,6 @@ class Learner(abc.ABC):
     def validation_case(self, slices: SliceSet, index: int) -> Case:
         """One validation slice as a test; the same in every epoch."""
         return make_case(slices, index, self.masks)
-
-    def rate_factor(self, step: int, share: float) -> float:
-        """The learning rate as a share of its peak, at `step` and this `share` of the schedule."""
-        return self.paper_rate(step) if self.settings.schedule == "paper" else decay_rate(step, share)
 
     def paper_rate(self, step: int) -> float:
         """The paper's learning rate at `step`, as a share of its peak."""

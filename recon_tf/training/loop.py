@@ -22,6 +22,7 @@ from recon_tf.runs.record import RunRecord
 from recon_tf.training.cluster import Cluster
 from recon_tf.training.history import History
 from recon_tf.training.learner import Learner
+from recon_tf.training.settings import decay_rate
 from recon_tf.training.stepper import steps
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,11 @@ class Trainer:
         if self.settings.schedule != "paper" or not self.learner.patience or not self.position.history:
             return False
         return self.position.history[-1]["epoch"] - self.position.best["epoch"] >= self.learner.patience
+
+    def _rate_factor(self) -> float:
+        if self.settings.schedule == "paper":
+            return self.learner.paper_rate(self.position.step)
+        return decay_rate(self.position.step, self._schedule_share())
 
     def _stop_if_not_finite(self, values: dict[str, float]) -> None:
         for name, value in values.items():
@@ -169,7 +175,7 @@ class Trainer:
         return at_boundary and (step > history[-1]["step"] if history else step > 0 or bool(self.settings.init_from))
 
     def _step(self, upcoming: Iterator[dict[str, float]]) -> None:
-        self.learner.scale_rates(self.learner.rate_factor(self.position.step, self._schedule_share()))
+        self.learner.scale_rates(self._rate_factor())
         losses = next(upcoming)
         self.position.step += 1
         self._stop_if_not_finite({f"the {name} loss": value for name, value in losses.items()})

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-from keras import ops
+import tensorflow as tf
 
-from recon_tf.nn.layers import ON_TENSORFLOW, output_axis, sublayers
+from recon_tf.nn.layers import output_axis, sublayers
 from recon_tf.physics.complex import Tensor
-
-if ON_TENSORFLOW:
-    import tensorflow as tf
 
 
 @keras.saving.register_keras_serializable("sara_vigu")
@@ -22,8 +19,6 @@ class FusedAdam(keras.optimizers.Adam):
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         """Updates one variable and its two moments."""
-        if not ON_TENSORFLOW:
-            return super().update_step(gradient, variable, learning_rate)
         index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
@@ -55,8 +50,8 @@ class CentralizedAdam(FusedAdam):
         if gradient is None or variable.name != "kernel":
             return gradient
         if variable.path in self.transposed:
-            return gradient - ops.mean(gradient, (0, 1, 3), keepdims=True)
-        return gradient - ops.mean(ops.reshape(gradient, (-1, variable.shape[-1])), 0)
+            return gradient - tf.reduce_mean(gradient, (0, 1, 3), keepdims=True)
+        return gradient - tf.reduce_mean(tf.reshape(gradient, (-1, variable.shape[-1])), 0)
 
     def apply(self, grads: Sequence[Tensor], trainable_variables: Sequence[keras.Variable] | None = None) -> None:
         """Centralises the gradients, then takes Adam's step."""

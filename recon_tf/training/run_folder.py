@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import importlib
+import importlib.metadata
 import os
 import re
 from collections.abc import Iterator
@@ -42,7 +42,6 @@ def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe:
     """The content of `run.json`."""
     slices = recipe.splits(dataset, settings.magnitudes)["train"]
     learned = [entry for name in ("train", "val") for entry in dataset.splits[name].entries]
-    libraries = ("keras", "numpy", importlib.import_module("keras").backend.backend())
     return new_record(
         settings.model,
         settings.tiny,
@@ -53,7 +52,8 @@ def make_record(settings: Settings, masks: MaskSource, dataset: Dataset, recipe:
         data_fingerprint=dataset.fingerprint,
         seen_scans=sorted({entry.digest for entry in learned}),
         seen_people=people.remembered(learned, dataset.entries),
-        versions={name: importlib.import_module(name).__version__ for name in libraries},
+        versions={name: importlib.metadata.version(name) for name in ("keras", "numpy")}
+        | {"tensorflow": importlib.import_module("tensorflow").__version__},
     )
 
 

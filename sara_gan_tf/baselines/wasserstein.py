@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from recon_tf.nn.discriminator import Discriminator
-from recon_tf.nn.layers import ON_TENSORFLOW
 from recon_tf.physics.complex import Tensor
 from recon_tf.training.image_learner import DISCRIMINATOR, Updates
 from recon_tf.training.learner import Batch
@@ -17,18 +17,13 @@ from sara_gan_tf.baselines.dagan import DaganLearner
 CRITIC_STEPS, CLIP, PENALTY_WEIGHT = 5, 0.01, 10.0
 
 
+@tf.RegisterGradient("XlaDynamicUpdateSlice")
 def _update_slice_gradient(op: tf.Operation, upstream: Tensor) -> list[Tensor]:
     """Under XLA this operation is a slice's gradient. The penalty differentiates it again, and TensorFlow cannot."""
     _, update, start = op.inputs
     inside = tf.slice(upstream, start, tf.shape(update))
     margins = tf.stack([start, tf.shape(upstream) - start - tf.shape(update)], axis=1)
     return [upstream - tf.pad(inside, margins), inside, None]
-
-
-if ON_TENSORFLOW:
-    import tensorflow as tf
-
-    tf.RegisterGradient("XlaDynamicUpdateSlice")(_update_slice_gradient)
 
 
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:

@@ -48,9 +48,7 @@ def opened(folder):
 @pytest.fixture(scope="module")
 def learner_of():
     network = registry.build_network(registry.new_record("cascade", tiny=True))
-    return lambda slices: registry.get_recipe("cascade").learner(
-        network, job.with_defaults(FLAGS), slices, MaskSource()
-    )
+    return lambda slices: registry.get_recipe("cascade").learner(network, job._settings(FLAGS), slices, MaskSource())
 
 
 @pytest.mark.parametrize(
