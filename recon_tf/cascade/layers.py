@@ -63,7 +63,8 @@ class Stage(Block):
     def build(self, planes: int, further: int) -> None:  # type: ignore[override]
         """For so many `planes`, and a scan's `further` ones."""
         width = self.embed.filters
-        inputs = {self.embed: planes, self.scan_embed: further} | dict.fromkeys([*self.fine, self.down], width)
+        inputs: dict[Any, int] = {self.embed: planes, self.scan_embed: further}
+        inputs |= dict.fromkeys([*self.fine, self.down], width)
         inputs |= dict.fromkeys([*self.coarse, self.up], 2 * width) | dict.fromkeys([self.out, self.scan_out], width)
         for layer in filter(None, inputs):
             layer.build((inputs[layer],))

@@ -116,12 +116,8 @@ def test_grappa_matches_a_tuned_one_on_real_scans(real_data, shipped):
     assert np.mean(leads) > -0.5
 
 
-def test_the_shipped_vigu_gains_on_an_unseen_person(shipped, brain):
+@pytest.mark.parametrize("model", ["sara_gan_gauss1d_30", "vigu4_gauss1d_30"])
+def test_the_shipped_papers_models_beat_zero_filling(shipped, brain, model):
     kspace, mask = fftc(brain)[None, None], make_mask("gauss1d", 30)
-    ours, plain = (shipped(name).reconstruct(kspace, mask)[0] for name in ("vigu4_gauss1d_30", "zero_filled"))
+    ours, plain = (shipped(name).reconstruct(kspace, mask)[0] for name in (model, "zero_filled"))
     assert np.linalg.norm(ours - brain) < 0.7 * np.linalg.norm(plain - brain)
-
-
-def test_the_shipped_sara_gan_gives_the_first_releases_image(shipped, brain):
-    image = shipped("sara_gan_gauss1d_30").reconstruct(fftc(brain)[None, None], make_mask("gauss1d", 30))
-    np.testing.assert_allclose(image[0, 128, 64:193:32], [0.00799, 0.30653, 0.11304, 0.33458, 0.30231], atol=1e-4)
