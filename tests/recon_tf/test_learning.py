@@ -32,7 +32,7 @@ def gain(sample, name, steps, **flags):
 
 
 @pytest.mark.parametrize(
-    "name", helpers.models("sara_gan", "vigu4", others=["cascade", "dagan", "swinmr", "npidd_gan"])
+    "name", helpers.models("sara_gan", others=["vigu4", "cascade", "dagan", "swinmr", "npidd_gan"])
 )
 def test_training_lowers_the_error_of_an_unseen_person(sample, name):
     flags = {"learning_rate": 0.002, "augment": False} if name == "cascade" else {"learning_rate": 0.005}

@@ -21,7 +21,7 @@ def assert_same(found, expected, name):
     assert np.quantile(np.abs(found - expected), 1 if registry.get_recipe(name).continuous else 0.99) < 0.02
 
 
-@pytest.mark.parametrize("name", models(*ARCHITECTURES, others=VARIANTS))
+@pytest.mark.parametrize("name", models("sara_gan", "vigu4", "cascade", others=ARCHITECTURES + VARIANTS))
 def test_trains_loads_takes_any_size_and_scale_and_exports(name, fit, tmp_path):
     model = registry.load_trained(fit(name, tmp_path / "run", max_steps=2, learning_rate=0.02, schedule="paper"))
     assert len(checkpoint.named_weights(model.network)) == len(model.network.weights)

@@ -51,6 +51,7 @@ def test_sara_gan_survives_a_kill_and_fills_every_cell(heads, tmp_path):
     assert rows["zero_filled", "30"]["PSNR"] != rows["zero_filled", ""]["PSNR"]
 
 
+@pytest.mark.exhaustive
 def test_vigu_lists_its_runs_fills_fid_and_skips_finished_work(heads, tmp_path):
     flags = ["--paper=vigu", "--data_dir", heads, "--output_dir", tmp_path, "--models=npidd_gan", "--masks=radial_10"]
     flags += [*helpers.TINY_FLAGS, "--max_steps=1", "--max_slices=2", "--val_slices=2", "--adversarial_weight=0"]

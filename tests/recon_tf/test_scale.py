@@ -91,6 +91,7 @@ def test_two_replicas_give_dawgans_gradients(differences, no_kinks):
     assert max(differences("dawgan", {"seed": 1}, strategy="mirrored")) < 2e-4
 
 
+@pytest.mark.exhaustive
 def test_the_cascades_whole_slices_are_shared_out_like_its_strips(differences, monkeypatch):
     monkeypatch.setattr(examples, "draw_layout", lambda *_: examples.Layout(lines=False, shape=(64, 64), coils=2))
     assert max(differences("cascade", {"batch_size": 6, "strip_rows": 8}, micro_batches=2)) < 1e-4

@@ -78,6 +78,7 @@ def test_edges_are_sobels():
     np.testing.assert_allclose(npidd.edges(RESULT)[0, ..., 0], expected, atol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_graphs_of_a_gan_whose_discriminator_learns_every_fifth_step(fit, people, sara_run, tmp_path):
     run = fit("vigu2_gan", tmp_path / "run", max_steps=6)
     with checkpoint.open_arrays(run / checkpoint.STATE) as state:
