@@ -19,7 +19,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _EXTRAS = ("scipy.signal", "scipy.sparse", "matplotlib", "pandas", "sklearn", "jax")
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """By default glibc returns each large tensor's pages to the system, and every step faults them in again."""
     if platform.libc_ver()[0] == "glibc":
         for setting, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
@@ -65,7 +65,7 @@ def import_tensorflow() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     avoid_slow_convolutions()
     if command.running:
-        _reuse_freed_memory()
+        reuse_freed_memory()
         gc.disable()  # the import makes many lasting objects, which the collector would search again and again
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         with command.without(*_EXTRAS):

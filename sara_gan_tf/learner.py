@@ -30,15 +30,12 @@ class ContentLearner(ImageLearner):
 
     def content_losses(self, result: Tensor, reference: Tensor) -> Losses:
         """The first three terms of equation 18."""
-        size = self.slices.size
         terms = {
             "pixel": losses.PIXEL_WEIGHT * losses.pixel_loss(result, reference),
-            "frequency": losses.FREQUENCY_WEIGHT * losses.frequency_loss(result, reference, size),
+            "frequency": losses.FREQUENCY_WEIGHT * losses.frequency_loss(result, reference, self.slices.size),
         }
         if self.vgg:
-            terms["perceptual"] = self.settings.perceptual_weight * losses.perceptual_loss(
-                result, reference, size, self.vgg
-            )
+            terms["perceptual"] = self.settings.perceptual_weight * losses.perceptual_loss(result, reference, self.vgg)
         return terms
 
 

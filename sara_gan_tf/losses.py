@@ -12,7 +12,7 @@ from recon_tf.physics.fft import fft2c
 PIXEL_WEIGHT, FREQUENCY_WEIGHT = 15.0, 0.1
 # The paper's 0.0025 was set for Caffe's VGG16, whose features are far larger than those of torchvision's.
 CAFFE_FEATURE_POWER = 250.0
-_VGG_SIZE = 244
+_VGG_SCALE = 244 / 256
 
 
 def pixel_loss(result: Tensor, reference: Tensor) -> Tensor:
@@ -27,9 +27,9 @@ def frequency_loss(result: Tensor, reference: Tensor, size: int) -> Tensor:
     return size**2 * ops.mean(ops.square(ours - theirs))
 
 
-def perceptual_loss(result: Tensor, reference: Tensor, size: int, vgg: Vgg16) -> Tensor:
-    """Equation 16: the mean squared difference after VGG16's fourth pooling, with whole slices resized to 244."""
-    shape = tuple(max(1, round(side * _VGG_SIZE / size)) for side in result.shape[1:3])
+def perceptual_loss(result: Tensor, reference: Tensor, vgg: Vgg16) -> Tensor:
+    """Equation 16: the mean squared difference after VGG16's fourth pooling, at the scale that makes 256 pixels 244."""
+    shape = tuple(max(1, round(side * _VGG_SCALE)) for side in result.shape[1:3])
 
     def features(images: Tensor) -> Tensor:
         return ops.cast(vgg.pool(vgg(ops.image.resize(images, shape), blocks=4)[-1]), "float32")

@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -10,13 +11,22 @@ from tensorflow.python.util import tf_stack
 
 import recon_tf
 from data_prep.dataset import open_dataset
+from recon_tf import startup
 
 pytest.register_assert_rewrite("tests.helpers")
 from tests import helpers  # noqa: E402
 
 # Graphs run only a few times here, so optimising them would take most of the time. Commands in processes still do.
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
+)
+# Memory is managed as in our commands. Tracing makes many objects, which the collector would keep searching.
+startup.reuse_freed_memory()
+gc.freeze()
+gc.set_threshold(100_000)
 # TensorFlow copies Python's stack for every operation that it traces, and pytest's is deep. One copy serves them all.
 tf_stack.extract_stack = functools.cache(tf_stack.extract_stack)
 # A second logical CPU stands in for a second GPU.
@@ -69,12 +79,6 @@ def vgg():
     from recon_tf.nn.vgg import Vgg16
 
     return Vgg16()
-
-
-@pytest.fixture
-def small_vgg_input(monkeypatch):
-    """SARA-GAN's perceptual loss would enlarge the tests' small slices to 244x244."""
-    monkeypatch.setattr("sara_gan_tf.losses._VGG_SIZE", helpers.SIZE - 2)
 
 
 @pytest.fixture

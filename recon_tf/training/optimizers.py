@@ -17,20 +17,23 @@ class FusedAdam(keras.optimizers.Adam):
     def __init__(self, learning_rate: float = 1e-3, epsilon: float = 1e-8, **kwargs: Any) -> None:
         super().__init__(learning_rate, epsilon=epsilon, **kwargs)
 
-    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+    def _distributed_tf_update_step(self, distribution: Any, grads_and_vars: Any, learning_rate: Tensor) -> None:
+        """Works out once the scalars that all variables share. Keras hands them on in the learning rate's place."""
+        step = tf.cast(self.iterations + 1, tf.float32)
+        given = {"lr": learning_rate, "beta1": self.beta_1, "beta2": self.beta_2, "epsilon": self.epsilon}
+        scalars = {name: tf.cast(value, tf.float32) for name, value in given.items()}
+        scalars |= {f"{beta}_power": scalars[beta] ** step for beta in ("beta1", "beta2")}
+        super()._distributed_tf_update_step(distribution, grads_and_vars, scalars)
+
+    def update_step(self, gradient: Tensor, variable: Any, scalars: dict[str, Tensor]) -> None:
         """Updates one variable and its two moments."""
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
+        index = self._get_variable_index(variable)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self._momentums[index].value.handle,
             v=self._velocities[index].value.handle,
-            beta1_power=tf.pow(self.beta_1, step),
-            beta2_power=tf.pow(self.beta_2, step),
-            lr=tf.cast(learning_rate, tf.float32),
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
             grad=tf.convert_to_tensor(gradient),
+            **scalars,
         )
 
 

@@ -24,7 +24,7 @@ from tests import helpers
 
 
 @pytest.mark.parametrize("name", helpers.models())
-def test_a_step_with_every_loss_under_xla_and_bfloat16(name, dataset, small_vgg_input):
+def test_a_step_with_every_loss_under_xla_and_bfloat16(name, dataset):
     team = cluster.join("auto")
     learner = helpers.learner_of(name, dataset, xla=True, precision="bfloat16", perceptual_weight=0.0025)
     before = {part: network.get_weights() for part, network in learner.networks.items()}

@@ -113,7 +113,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_weights(sara_run,
 
 
 @pytest.mark.parametrize("precision", [pytest.param("bfloat16", marks=pytest.mark.exhaustive), "float16"])
-def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, fit, tmp_path, precision, small_vgg_input):
+def test_mixed_precision_with_all_four_losses_from_earlier_weights(sara_run, fit, tmp_path, precision):
     flags = {"init_from": str(sara_run), "precision": precision, "perceptual_weight": 0.0025, "learning_rate": 0.0}
     _, row = history(fit("sara_gan", tmp_path, max_steps=1, **flags))
     assert all(0 < float(row[name]) < np.inf for name in ("pixel", "frequency", "perceptual", "adversarial"))

@@ -39,8 +39,8 @@ def test_perceptual_loss(vgg):
         for image in (RESULT, REFERENCE)
     )
     expected = losses.CAFFE_FEATURE_POWER * np.mean((ours - theirs) ** 2)
-    assert float(losses.perceptual_loss(RESULT[:1], REFERENCE[:1], 256, vgg)) == pytest.approx(expected, rel=1e-3)
-    assert float(losses.perceptual_loss(RESULT, RESULT, 256, vgg)) == pytest.approx(0, abs=1e-6)
+    assert float(losses.perceptual_loss(RESULT[:1], REFERENCE[:1], vgg)) == pytest.approx(expected, rel=1e-3)
+    assert float(losses.perceptual_loss(RESULT, RESULT, vgg)) == pytest.approx(0, abs=1e-6)
 
 
 def test_other_weights_do_not_pass_for_vgg(tmp_path):
