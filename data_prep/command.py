@@ -16,7 +16,6 @@ from typing import Any
 
 from absl import flags
 from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from data_prep import flagfiles
 from data_prep.errors import InputError
@@ -160,6 +159,14 @@ def parse_options(groups: Sequence[type], options: Mapping[str, Any]) -> list[di
     return parse_flags("", groups, [f"--{name}={value}" for name, value in each_value(options) if value is not None])
 
 
+class _AboveBars(logging.StreamHandler):
+    """Lifts progress bars out of a line's way. tqdm's own handler imports asyncio, which slows every start."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with tqdm.external_write_mode():
+            super().emit(record)
+
+
 def _stop(number: int, _: object) -> None:
     sys.unraisablehook = lambda _: None  # an object that the signal leaves half made would complain as it is freed
     sys.exit(128 + number)
@@ -177,14 +184,12 @@ def run(summary: str, main: Callable[..., Any], *groups: type, unlisted: Sequenc
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), _stop)
     typing.cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # names need not be UTF-8
-    loggers = [logging.getLogger(name) for name in _PACKAGES]
-    for logger in loggers:
-        logger.addHandler(logging.StreamHandler(sys.stdout))
+    for logger in map(logging.getLogger, _PACKAGES):
+        logger.addHandler(_AboveBars(sys.stdout))
         logger.setLevel(logging.INFO)
         logger.propagate = False
     try:
-        with logging_redirect_tqdm(loggers):
-            main(*parse_flags(summary, groups, sys.argv[1:], unlisted))
+        main(*parse_flags(summary, groups, sys.argv[1:], unlisted))
     except (InputError, OSError) as error:
         sys.exit("error: " + " ".join(str(error).split()))
     except UnicodeEncodeError as error:
@@ -213,7 +218,12 @@ class Progress:
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
         self._bar = tqdm(desc=label, total=total, initial=done, disable=None, leave=False, bar_format=layout, delay=1)
         self._label, self._total, self._first = label, total, done
+        self.restart()
+
+    def restart(self) -> None:
+        """Leaves the time so far out of the estimate."""
         self._start = self._logged = time.monotonic()
+        self._bar.unpause()
 
     def show(self, done: float, note: str = "") -> None:
         """Reports that `done` of the total is finished."""

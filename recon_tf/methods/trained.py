@@ -17,7 +17,7 @@ from recon_tf.runs import checkpoint
 from recon_tf.runs.record import MaskRecord, RunRecord
 
 MOST_COILS = 16  # more are compressed to this many
-_MANY_WEIGHTS = 50_000_000  # reading them is much of the cost, so they are halved and serve more slices a call
+_MANY_WEIGHTS = 50_000_000  # reading them is much of the cost, so they are halved
 
 
 class Trained(Reconstructor):
@@ -32,10 +32,8 @@ class Trained(Reconstructor):
         from recon_tf.methods.serving import Server
 
         self.network, self.record, self.name = network, record, record.model
-        many = network.count_params() > _MANY_WEIGHTS
-        self.server = Server(network, self._forward, fixed=not training, halved=many)
+        self.server = Server(network, self._forward, fixed=not training, halved=network.count_params() > _MANY_WEIGHTS)
         self.needs_calibration &= not training
-        self.batch_samples *= 4 if many else 1
 
     def expect(self, slices: float) -> None:
         """Many slices repay a graph."""

@@ -11,7 +11,6 @@ from keras import ops
 from recon_tf.physics.complex import Tensor
 
 _LARGE_KERNEL = 4_000_000
-_BAND = 256  # outputs in one product; without oneDNN, thousands at once take twice as long or more
 
 
 def _by_patches(x: Tensor, kernel: Tensor) -> Tensor:
@@ -46,16 +45,15 @@ def _overlap_added(patches: Tensor, halves: int, along: int) -> Tensor:
     return first + second
 
 
-def convolve_transposed(x: Tensor, kernel: Tensor, stride: int, banded: bool = False) -> Tensor:
-    """With a `(size, size, outputs, inputs)` kernel. `banded` is faster, but its gradient would need much memory."""
+def convolve_transposed(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    """With a `(size, size, outputs, inputs)` kernel. A large one is the left factor, and so is never transposed."""
     size, _, outputs, inputs = kernel.shape
     if (size, stride) != (4, 2) or math.prod(kernel.shape) <= _LARGE_KERNEL:
         return ops.conv_transpose(x, kernel, stride, "same")
     count, rows, columns, _ = ops.shape(x)
-    if banded:
-        bands = ops.swapaxes(ops.reshape(kernel, (-1, math.gcd(16 * outputs, _BAND), inputs)), 1, 2)
-        patches = ops.swapaxes(ops.matmul(ops.reshape(x, (1, -1, inputs)), bands), 0, 1)
-    else:
-        patches = ops.matmul(ops.reshape(x, (-1, inputs)), ops.transpose(ops.reshape(kernel, (-1, inputs))))
-    blocks = _overlap_added(_overlap_added(ops.reshape(patches, (count, rows, columns, 4, 4 * outputs)), 4, 2), 3, 1)
-    return ops.depth_to_space(ops.reshape(blocks, (count, rows + 1, columns + 1, 4 * outputs)), 2)[:, 1:-1, 1:-1]
+    patches = ops.matmul(ops.reshape(kernel, (-1, inputs)), ops.transpose(ops.reshape(x, (-1, inputs))))
+    blocks = _overlap_added(_overlap_added(ops.reshape(patches, (4, 4, -1, rows, columns)), 0, 3), 1, 4)
+    blocks = ops.reshape(
+        ops.transpose(ops.reshape(blocks, (4 * outputs, -1))), (count, rows + 1, columns + 1, 4 * outputs)
+    )
+    return ops.depth_to_space(blocks, 2)[:, 1:-1, 1:-1]

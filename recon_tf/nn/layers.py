@@ -74,14 +74,14 @@ def output_axis(layer: layers.Layer) -> int:
     return -2 if isinstance(layer, layers.Conv2DTranspose) else -1
 
 
-def _linear(layer: layers.Layer, x: Tensor, kernel: Tensor, bias: Tensor | None, training: bool = True) -> Tensor:
+def _linear(layer: layers.Layer, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """What a dense or convolution `layer` computes, with another kernel and bias. A bfloat16 kernel stays so."""
     dtype = "bfloat16" if keras.backend.standardize_dtype(kernel.dtype) == "bfloat16" else layer.compute_dtype
     x, kernel = ops.cast(x, dtype), ops.cast(kernel, dtype)
     if isinstance(layer, layers.Dense):
         x = ops.matmul(x, kernel)
     elif isinstance(layer, layers.Conv2DTranspose):
-        x = convolve_transposed(x, kernel, layer.strides[0], banded=not training)
+        x = convolve_transposed(x, kernel, layer.strides[0])
     else:
         x = convolve(x, kernel, layer.strides[0])
     x = ops.cast(x, layer.compute_dtype)
@@ -201,7 +201,7 @@ class Unit(layers.Layer):
                 normed = [self.train_norm(self.norm, part) for part in (ops.split(x, parts) if parts > 1 else [x])]
                 x = ops.concatenate(normed) if parts > 1 else normed[0]
         else:
-            x = _linear(self.linear, x, *self.folded(), training=False)
+            x = _linear(self.linear, x, *self.folded())
         return self.activation(x) if self.activation else x
 
     def fold(self) -> tuple[Tensor, Tensor | None]:

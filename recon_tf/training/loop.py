@@ -212,6 +212,7 @@ class Trainer:
                     saved = position.seconds
                 if not position.step:
                     clock = time.monotonic()  # scoring the starting weights is no part of the training time
+                    progress.restart()
                 if signals:
                     log.info("Stopped and saved at step %d. The same command resumes.", position.step)
                     raise SystemExit(128 + (received[0] if received else signal.SIGTERM))

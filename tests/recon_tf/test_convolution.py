@@ -1,7 +1,5 @@
 """Convolutions as matrix products, against TensorFlow's own."""
 
-import functools
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -30,10 +28,9 @@ def test_a_strided_convolution(size, monkeypatch):
         np.testing.assert_allclose(ours(x), ops.conv(x, kernel, 2, "same"), atol=1e-5)
 
 
-@pytest.mark.parametrize("banded", [False, True])
-def test_a_transposed_convolution(monkeypatch, banded):
+def test_a_transposed_convolution(monkeypatch):
     monkeypatch.setattr(convolution, "_LARGE_KERNEL", 0)
-    ours = at_any_size(functools.partial(convolution.convolve_transposed, banded=banded), kernel := normal(4, 4, 5, 3))
+    ours = at_any_size(convolution.convolve_transposed, kernel := normal(4, 4, 5, 3))
     for x in (normal(2, *plane, 3) for plane in PLANES):
         np.testing.assert_allclose(ours(x), ops.conv_transpose(x, kernel, 2, "same"), atol=1e-5)
 

@@ -28,6 +28,8 @@ def untrained(name):
     "name", helpers.models("cascade", others=["cascade_magnitude", "sara_gan", "dagan", "vigu4", "swinmr", "npidd_gan"])
 )
 def test_the_export_takes_any_size(name, tmp_path, monkeypatch):
+    if name == "dagan":  # as at full size, its deep layers are then matrix products
+        monkeypatch.setattr("recon_tf.nn.convolution._LARGE_KERNEL", 10_000)
     model, mask = untrained(name), make_mask("gauss1d", 30, (53, 47)).T
     images, converted = helpers.head(shape=(53, 47, 3)).T, formats._as_onnx(model, "onnx")
     monkeypatch.setattr(formats, "_as_onnx", lambda *_: converted)  # both formats start from it
