@@ -45,8 +45,8 @@ class SaraGanLearner(ContentLearner):
     spectral = True
 
     def make_discriminator(self) -> keras.Model:
-        """The 11-layer discriminator."""
-        return Discriminator(self.settings.discriminator_width, self.spectral)
+        """The 11-layer discriminator. Batch norm would undo the bound that spectral normalisation puts on its slope."""
+        return Discriminator(self.settings.discriminator_width, self.spectral, self.settings.discriminator_norm)
 
     def make_optimizer(self, name: str, network: keras.Model) -> keras.Optimizer:
         """Centralised Adam; the discriminator learns twice as fast."""

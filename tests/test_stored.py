@@ -28,4 +28,5 @@ def test_a_run_scores_as_it_did_and_resumes(stored, tmp_path, monkeypatch):
     flags, *_ = command.parse_flags("", job.FLAGS, ["--flagfile=run/flags.txt", "--max_steps=3"])
     folder = job.fit(flags, helpers.MASK, open_dataset("prepared"))
     assert helpers.stored(folder / checkpoint.STATE)["discriminator_optimizer/0"] == 3
+    assert job.fit(flags, helpers.MASK, open_dataset("prepared")) == folder  # with its own discriminator, each time
     assert [row["step"] for row in checkpoint.load_notes(folder / checkpoint.STATE)["history"]] == [2, 3]

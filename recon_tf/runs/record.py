@@ -83,6 +83,7 @@ def read_record(folder: Path) -> RunRecord:
             stored |= {"format_version": FORMAT_VERSION, "seen_people": []}
         if version <= FORMAT_VERSION:
             known = {field.name: stored[field.name] for field in dataclasses.fields(RunRecord)}
+            known["settings"] = {"discriminator_norm": True} | stored["settings"]  # as all runs without the flag had
             known["mask"] = stored["mask"] and MaskRecord(**stored["mask"])
             return RunRecord(**known)
     except (ValueError, KeyError, TypeError) as error:

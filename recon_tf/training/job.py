@@ -158,6 +158,9 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
     from recon_tf.evaluation import scoring
 
     recipe, settings = registry.get_recipe(flags["model"]), _settings(flags)
+    folder = settings.run_dir or run_folder.default_folder(settings, masks)
+    if (folder / checkpoint.STATE).exists() and (folder / checkpoint.RECORD).exists():
+        settings = _settings({"discriminator_norm": read_record(folder).settings["discriminator_norm"]} | flags)
     if not masks and recipe.method.magnitude_only:
         raise InputError(f"{settings.model} is trained for one mask: give --mask and --rate, or --mask_file")
     if settings.random_masks and masks and not masks.seeded:
@@ -170,7 +173,6 @@ def fit(flags: dict[str, Any], masks: MaskSource, dataset: Dataset) -> Path:
         masks.for_shape(shape)  # refuses early
     if settings.data_dir is None:
         log.info("No --data_dir: using the embedded three-person sample and a short schedule, not the paper's.")
-    folder = settings.run_dir or run_folder.default_folder(settings, masks)
     run_folder.check_usable(folder, record)
     if (folder / checkpoint.STATE).exists():
         stored = read_record(folder)

@@ -48,6 +48,7 @@ class Settings:
     adversarial_weight: float = option("Weight of a GAN's adversarial loss; 0 skips the discriminator.", 1.0, least=0)
     perceptual_weight: float = option("Weight of the papers' VGG16 loss; 0 skips it.", 0.0025, least=0)
     discriminator_width: int = option("Channels of the discriminator's first layer.", 64, least=1)
+    discriminator_norm: bool = option("Give SARA-GAN's discriminator batch norm, as DAGAN's has.", False)
     vgg_weights: Path | None = option("model.safetensors of timm/vgg16.tv_in1k, for machines with no network.", None)
     init_from: str | None = option("Start from a run's or shipped model's weights, at a tenth of the rate.", None)
     val_slices: int | None = option("Validate on this many slices, evenly spread; by default on all.", None, least=1)

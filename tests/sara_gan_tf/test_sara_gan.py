@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors
 import scipy.special
+import tensorflow as tf
 from scipy import ndimage
 from skimage.transform import resize
 
@@ -85,6 +86,17 @@ def test_the_discriminator_is_dagans():
     assert sum(isinstance(layer, keras.layers.Conv2D) for layer in sublayers(network)) == 11
     assert count_parameters(network) == 48_141_633
     assert count_macs(network) / 1e9 == pytest.approx(2.756, abs=1e-3)
+
+
+@pytest.mark.parametrize(("flags", "bounded"), [({}, True), ({"discriminator_norm": True}, False)])
+def test_sara_gans_discriminator_has_a_bounded_slope(dataset, flags, bounded):
+    learner = helpers.learner_of("sara_gan", dataset, discriminator_width=4, **flags)
+    images = tf.constant(0.5 + 1e-3 * RESULT)
+    with tf.GradientTape() as tape:
+        tape.watch(images)
+        logit = learner.logits(images)[0][0]
+    # A kernel of norm 1 stretches by at most its size over its stride, and the input is doubled.
+    assert (0 < np.linalg.norm(tape.gradient(logit, images)) <= 2 * 2**6 * (1 + 3 * 3)) == bounded
 
 
 def test_the_augmentation_is_one_resampling_that_keeps_fine_detail():
