@@ -1,4 +1,4 @@
-"""What a papers' model loses when its input is scaled without the reference, on 48 validation slices."""
+"""What the scale of its input does to a papers' model, on 48 validation slices."""
 
 import dataclasses
 import logging
@@ -25,20 +25,23 @@ class Options:
 
     model: str = option("A run folder or a shipped model.")
     data_dir: Path = option("Scans with a val split.")
+    peak: tuple[float, ...] = option("Try this peak in place of the model's own; repeat it for several.", ())
 
 
 def main(flags: dict) -> None:
-    """Prints the mean PSNR both ways."""
+    """Prints the mean PSNR with each fixed peak, and with the reference's scale."""
     options = Options(**flags)
     model, mask = load_trained(options.model), np.load(checkpoint.find_model(options.model) / checkpoint.MASK)
-    slices, scores = open_dataset(options.data_dir, ("val",)).splits["val"].spread(48), []
-    by_slice = registry.MODELS[model.record.model].startswith("vigu")
-    for number in range(len(slices)):
-        image = slices[number] / (slices[number].max() if by_slice else 1)
-        kspace = fftc(image)[None, None] * mask
-        as_trained = np.maximum(model.network(zero_filled(kspace)[..., None])[0, ..., 0], 0)
-        scores.append((psnr(image, as_trained), psnr(image, model.reconstruct(kspace, mask)[0])))
-    log.info("Scaled by the reference: %.2f dB. Without it: %.2f dB.", *np.mean(scores, axis=0))
+    slices = open_dataset(options.data_dir, ("val",)).splits["val"].spread(48)
+    images = np.stack([slices[number] for number in range(len(slices))])
+    if registry.MODELS[model.record.model].startswith("vigu"):
+        images /= images.max((1, 2), keepdims=True)
+    kspace = fftc(images)[:, None] * mask
+    for peak in options.peak or (model.record.input_peak,):
+        scaled = registry.wrap(model.network, dataclasses.replace(model.record, input_peak=peak))
+        log.info("A peak of %g: %.2f dB.", peak, np.mean([*map(psnr, images, scaled.reconstruct(kspace, mask))]))
+    as_trained = (np.maximum(model.network(one[None, ..., None])[0, ..., 0], 0) for one in zero_filled(kspace))
+    log.info("Scaled by the reference: %.2f dB.", np.mean([*map(psnr, images, as_trained)]))
 
 
 if __name__ == "__main__":

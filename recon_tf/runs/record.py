@@ -32,7 +32,7 @@ class RunRecord:
     Attributes:
         model: A row of the registry.
         network: The network's arguments.
-        input_peak: As in the model's `Recipe` when it was trained.
+        input_peak: As in the model's `Recipe` when it was trained; a shipped model's is chosen on validation.
         real_images: Whether it learned only from the k-space of real-valued images.
         mask: None for a model that serves every mask.
         settings, slicing: The fields of `Settings` and `Slicing`.
