@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,18 +34,28 @@ def _inputs(model: Trained, case: cases.Case) -> dict[str, np.ndarray]:
     return model.served_inputs((case.kspace * case.mask)[None], case.mask)
 
 
+def _left_in_float(graph: Any) -> dict[str, list[str]]:
+    """All but convolutions, and those from or to the image itself: 8 bits there cost most, and save little work."""
+    convolutions = [one for one in graph.get_ops() if "Convolution" in one.get_type_name()]
+    others = {one.get_type_name() for one in graph.get_ops()} - {one.get_type_name() for one in convolutions}
+    ends = [one for one in convolutions if 1 in list(one.input(1).get_partial_shape().get_min_shape())[:2]]
+    return {
+        "types": sorted(others - {"Constant", "Parameter", "Result"}),
+        "names": [one.get_friendly_name() for one in ends],
+    }
+
+
 def export_int8(model: Trained, dataset: Dataset, folder: Path) -> None:
     """Calibrates on the train split, and compares with the model on the val split."""
     graph = formats.as_openvino(model)
     nncf = formats.import_extra("nncf", "openvino")
     nncf.disable_logging()
-    kinds = {operation.get_type_name() for operation in graph.get_ops()} - {"Constant", "Parameter", "Result"}
     graph = nncf.quantize(
         graph,
         nncf.Dataset([_inputs(model, case) for case in _cases(model, dataset, "train")]),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=_SLICES,
-        ignored_scope=nncf.Scope(types=[kind for kind in kinds if "Convolution" not in kind], validate=False),
+        ignored_scope=nncf.Scope(**_left_in_float(graph), validate=False),
     )
     with files.staged(folder) as scratch:
         formats.write_openvino(graph, scratch)

@@ -96,7 +96,10 @@ def test_a_wrong_export_or_a_missing_extra_writes_nothing(sara_run, tmp_path, mo
 def test_int8_is_kept_only_if_it_costs_little(sara_run, people, tmp_path, monkeypatch):
     flags = ["recon_tf.export", "--model", sara_run, "--format=openvino", "--int8", "--data_dir", people, "--output"]
     assert "4 validation slices" in helpers.call(*flags, tmp_path / "kept")
-    assert "FakeQuantize" in (tmp_path / "kept/model.xml").read_text()
+    graph = formats.import_extra("openvino", "openvino").Core().read_model(tmp_path / "kept/model.xml")
+    convolutions = [one for one in graph.get_ordered_ops() if "Convolution" in one.get_type_name()]
+    exact = [one.input_value(1).get_node().get_type_name() == "Constant" for one in convolutions]
+    assert exact == [True, *[False] * (len(exact) - 2), True]
     monkeypatch.setattr(formats, "open_export", lambda *_: lambda inputs: inputs["image"] / 2)
     with pytest.raises(InputError, match="int8 would cost this model"):
         helpers.call(*flags, tmp_path / "refused")
