@@ -39,9 +39,10 @@ def main(flags: dict) -> None:
     kspace = fftc(images)[:, None] * mask
     for peak in options.peak or (model.record.input_peak,):
         scaled = registry.wrap(model.network, dataclasses.replace(model.record, input_peak=peak))
-        log.info("A peak of %g: %.2f dB.", peak, np.mean([*map(psnr, images, scaled.reconstruct(kspace, mask))]))
+        scores = [*map(psnr, images, scaled.reconstruct(kspace, mask), strict=True)]
+        log.info("A peak of %g: %.2f dB.", peak, np.mean(scores))
     as_trained = (np.maximum(model.network(one[None, ..., None])[0, ..., 0], 0) for one in zero_filled(kspace))
-    log.info("Scaled by the reference: %.2f dB.", np.mean([*map(psnr, images, as_trained)]))
+    log.info("Scaled by the reference: %.2f dB.", np.mean([*map(psnr, images, as_trained, strict=True)]))
 
 
 if __name__ == "__main__":
